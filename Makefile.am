@@ -1,0 +1,36 @@
+# Each folder's local.am adds its sources, and the tests of them, to these lists.
+AM_CPPFLAGS = -D_XOPEN_SOURCE=700 -I$(srcdir)/src -Isrc -I$(srcdir)/tests $(DEPENDENCY_CFLAGS) \
+	-DSOURCE_ROOT='"$(abs_srcdir)"' -DBUILD_ROOT='"$(abs_builddir)"'
+# Contraction is off so that folded constants do not depend on the machine that built nnc.
+AM_CFLAGS = -std=c11 -ffp-contract=off -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wformat=2 $(WERROR)
+LDADD = libnnc.a $(DEPENDENCY_LIBS) -lm
+TEST_LIBS = libtest.a $(LDADD) $(CHECK_LIBS)
+
+ARFLAGS = cr
+
+noinst_LIBRARIES = libnnc.a
+libnnc_a_SOURCES =
+nodist_libnnc_a_SOURCES =
+check_LIBRARIES = libtest.a
+libtest_a_SOURCES =
+bin_PROGRAMS =
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+
+include src/support/local.am
+include src/ir/local.am
+include src/frontend/read/local.am
+include src/frontend/import/local.am
+include src/frontend/write/local.am
+include src/passes/exact/local.am
+include src/passes/lossy/local.am
+include src/backend/cpu/local.am
+include src/backend/llvm/local.am
+include src/backend/c/local.am
+include src/backend/accel/tetris/local.am
+include src/cli/local.am
+include tests/common/local.am

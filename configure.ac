@@ -1,0 +1,41 @@
+AC_INIT([nnc], [0.1.0])
+AC_CONFIG_SRCDIR([src/ir/graph.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+
+dnl NNC_MISSING(WHAT, DEBIAN-PACKAGE)
+AC_DEFUN([NNC_MISSING], [AC_MSG_ERROR([$1 is missing: install the package $2])])
+dnl NNC_LIBRARY(PREFIX, PKG-CONFIG-MODULE, DEBIAN-PACKAGE)
+AC_DEFUN([NNC_LIBRARY], [
+    PKG_CHECK_MODULES([$1], [$2], [], [NNC_MISSING([$2], [$3])])
+    DEPENDENCY_CFLAGS="$DEPENDENCY_CFLAGS $$1_CFLAGS"
+    DEPENDENCY_LIBS="$DEPENDENCY_LIBS $$1_LIBS"])
+
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [NNC_MISSING([pkg-config], [pkg-config])])
+NNC_LIBRARY([CJSON], [libcjson], [libcjson-dev])
+NNC_LIBRARY([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev])
+NNC_LIBRARY([ZLIB], [zlib], [zlib1g-dev])
+PKG_CHECK_MODULES([CHECK], [check], [], [NNC_MISSING([Check], [check])])
+
+AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19 or newer])
+AC_PATH_PROGS([LLVM_CONFIG],
+    [llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config])
+llvm_major=$("$LLVM_CONFIG" --version 2>/dev/null | cut -d. -f1)
+AS_IF([test "${llvm_major:-0}" -lt 19], [NNC_MISSING([LLVM 19 or newer], [llvm-19-dev])])
+DEPENDENCY_CFLAGS="$DEPENDENCY_CFLAGS -isystem $("$LLVM_CONFIG" --includedir)"
+DEPENDENCY_LIBS="$DEPENDENCY_LIBS $("$LLVM_CONFIG" --ldflags) $("$LLVM_CONFIG" --libs)"
+AC_SUBST([DEPENDENCY_CFLAGS])
+AC_SUBST([DEPENDENCY_LIBS])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,44 @@
+/* From the graph of primitives to the loop IR. */
+#ifndef NNC_BACKEND_CPU_LOWER_H
+#define NNC_BACKEND_CPU_LOWER_H
+
+#include "backend/cpu/target.h"
+#include "ir/graph.h"
+#include "ir/loop.h"
+
+typedef struct {
+    const Target *target;
+    bool prefer_small; /* -Os */
+    bool unfused;      /* store every value, to test fusion against */
+    bool probes;       /* NODE_PROBE k before step k, and the step count after the last */
+} LowerOptions;
+
+/* One call of the entry function. Its strings last as long as the program. */
+typedef struct {
+    const Origin *origin;   /* of the layer, where the step has one */
+    const char *kind;       /* "conv", "dense", "pool", "map", ... */
+    const char *arithmetic; /* of a contraction: "binary", "ternary", "int8", "float", ... */
+    const char *kernel;     /* how it is done: "popcount 4x64", ... */
+    const char *not_binary; /* why a contraction is not, or NULL */
+    Shape shape;
+    int64_t multiplies, weight_bytes;
+} Step;
+
+/* A stretch of the workspace, in use from one step to another. */
+typedef struct {
+    const Origin *origin;
+    int64_t offset, bytes;
+    int first_step, last_step;
+} Allocation;
+
+typedef struct {
+    Program *program;
+    LIST(Step) steps;
+    LIST(Allocation) allocations;
+} Lowered;
+
+/* Takes any graph, and is fastest on what optimise() leaves. */
+Lowered cpu_lower(const Graph *graph, const LowerOptions *options);
+void lowered_free(Lowered *lowered);
+
+#endif

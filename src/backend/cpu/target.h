@@ -1,0 +1,31 @@
+/* What the kernel generators need to know of a processor. */
+#ifndef NNC_BACKEND_CPU_TARGET_H
+#define NNC_BACKEND_CPU_TARGET_H
+
+#include <stdbool.h>
+
+typedef enum { ISA_OTHER, ISA_X86, ISA_ARMV7, ISA_AARCH64 } Isa;
+
+/* The widest MACHINE_DOT that is one or two instructions. */
+typedef enum { DOT_NONE, DOT_I16, DOT_U8_I8, DOT_I8_I8 } DotProduct;
+
+typedef struct {
+    const char *name;
+    const char *triple, *cpu, *features; /* NULL for portable C */
+    Isa isa;
+    int vector_bytes; /* 0 without vectors */
+    int registers;    /* vector registers, or those that hold scalars */
+    int word_bytes;   /* of a pointer */
+    bool fused_multiply_add;
+    bool mask_registers;
+    bool byte_shuffle;      /* MACHINE_LOOKUP is one instruction */
+    bool byte_popcount;     /* so is MACHINE_POPCOUNT on vectors of uint8 */
+    bool word_popcount;     /* and on vectors of uint32 */
+    bool flushes_denormals; /* in vectors */
+    DotProduct dot;
+} Target;
+
+/* One lane, and nothing special. */
+const Target *portable_target(void);
+
+#endif

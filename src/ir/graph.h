@@ -1,0 +1,148 @@
+/* The graph of primitives: the one semantic IR. Values are immutable, and follow their arguments.
+ */
+#ifndef NNC_IR_GRAPH_H
+#define NNC_IR_GRAPH_H
+
+#include "ir/scalar.h"
+#include "ir/tensor.h"
+#include "support/diagnostic.h"
+
+/* ir/build.h gives the arguments and the meaning of each. */
+#define PRIMITIVES(X)                                                                              \
+    X(INPUT, "input")                                                                              \
+    X(CONST, "const")                                                                              \
+    X(MAP, "map")                                                                                  \
+    X(THRESHOLD, "threshold")                                                                      \
+    X(VIEW, "view")                                                                                \
+    X(RESHAPE, "reshape")                                                                          \
+    X(PAD, "pad")                                                                                  \
+    X(CONCAT, "concat")                                                                            \
+    X(REDUCE, "reduce")                                                                            \
+    X(CONTRACT, "contract")                                                                        \
+    X(GATHER, "gather")                                                                            \
+    X(SCATTER, "scatter")                                                                          \
+    X(SORT, "sort")                                                                                \
+    X(SCAN, "scan")                                                                                \
+    X(RESULT, "result")
+
+typedef enum {
+#define X(id, name) PRIM_##id,
+    PRIMITIVES(X)
+#undef X
+} Primitive;
+
+/* id, name, the operation that combines two elements */
+#define REDUCTIONS(X)                                                                              \
+    X(SUM, "sum", OP_ADD)                                                                          \
+    X(PRODUCT, "product", OP_MUL)                                                                  \
+    X(MIN, "min", OP_MIN)                                                                          \
+    X(MAX, "max", OP_MAX)                                                                          \
+    X(ARGMIN, "argmin", OP_MIN)                                                                    \
+    X(ARGMAX, "argmax", OP_MAX)                                                                    \
+    X(LAST, "last", OP_SELECT) /* for scatter only: the update replaces the element */
+
+typedef enum {
+#define X(id, ...) REDUCE_##id,
+    REDUCTIONS(X)
+#undef X
+} Reduction;
+
+enum { MAX_LOOPS = 2 * MAX_RANK };
+
+/* An affine map from loop counters to an operand's indices. The loops are the result's axes, then
+ * the reduced ones. Loop l adds step[l] times its counter to the index on axis[l]. A loop with step
+ * 0 leaves the operand alone; builders give step 0 and axis 0 to those, and to loops of extent 1.
+ */
+typedef struct {
+    int64_t start[MAX_RANK];
+    int axis[MAX_LOOPS];
+    int64_t step[MAX_LOOPS];
+} Access;
+
+/* The loops of a view, a reduction or a contraction. */
+typedef struct {
+    Shape reduced;    /* rank 0 for a view */
+    Access access[2]; /* for each argument */
+} Nest;
+
+/* Elements added on each axis: at its ends, and between each two neighbours. None is negative. */
+typedef struct {
+    int64_t before[MAX_RANK], after[MAX_RANK], between[MAX_RANK];
+} Padding;
+
+typedef struct Graph Graph;
+typedef struct Value Value;
+
+struct Value {
+    Primitive prim;
+    int id; /* its position in graph->values, for side tables */
+    DType dtype;
+    Shape shape;
+    const Origin *origin; /* never NULL; origin->node names the layer */
+    int arg_count;
+    Value **arg;
+    union {
+        Tensor *tensor; /* const */
+        ScalarOp op;    /* map */
+        struct {        /* view, reduce, contract; scatter has only a reduction */
+            const Nest *nest;
+            Reduction reduction;
+        };
+        const Padding *padding; /* pad */
+        int axis;               /* concat, gather */
+        bool descending;        /* sort */
+        struct {                /* scan */
+            Graph *body;
+            int64_t trips;
+            int state_count;
+        };
+        int position; /* input: among the graph's inputs; result: among the body's outputs */
+    };
+};
+
+typedef struct {
+    const char *name;
+    Value *value;
+} Port;
+
+/* One value may be several outputs, and an output may be an input or a constant. */
+struct Graph {
+    LIST(Value *) values;
+    LIST(Port) inputs, outputs;
+    Arena arena;
+};
+
+#define FOR_EACH_VALUE(v, graph)                                                                   \
+    for (Value *v = graph_value(graph, 0); v; v = graph_value(graph, v->id + 1))
+#define FOR_EACH_VALUE_REVERSED(v, graph)                                                          \
+    for (Value *v = graph_value(graph, (graph)->values.count - 1); v;                              \
+         v = graph_value(graph, v->id - 1))
+
+NEVER_NULL Graph *graph_new(void);
+void graph_free(Graph *graph);
+void graph_add_output(Graph *graph, const char *name, Value *value);
+/* NULL when `id` is out of range. */
+Value *graph_value(const Graph *graph, int id);
+/* By id, how many arguments and outputs each value is. The caller frees it. */
+int *graph_use_counts(const Graph *graph);
+/* Aborts, naming the value, if the graph breaks a rule of ir/build.h. */
+void graph_verify(const Graph *graph);
+
+const char *primitive_name(Primitive prim);
+const char *reduction_name(Reduction reduction);
+ScalarOp reduction_op(Reduction reduction);
+/* The result over no elements. */
+Scalar reduction_identity(Reduction reduction, DType dtype);
+
+bool is_const(const Value *v);
+bool is_map(const Value *v, ScalarOp op);
+/* Whether v is a constant whose elements are all the same, and if so which. */
+bool is_uniform(const Value *v, double *element);
+
+/* For a view, a reduction or a contraction. */
+int loop_count(const Value *v);
+int64_t loop_extent(const Value *v, int loop);
+/* Loop l walks axis l, for `rank` axes. */
+Access access_identity(int rank);
+
+#endif

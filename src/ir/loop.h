@@ -1,0 +1,153 @@
+/* The loop IR: structured, typed vector code over buffers, from which LLVM IR and C are printed.
+ * Values are immutable and visible to the end of their block; variables carry values further. */
+#ifndef NNC_IR_LOOP_H
+#define NNC_IR_LOOP_H
+
+#include "ir/index.h"
+#include "ir/scalar.h"
+#include "ir/tensor.h"
+
+/* Any lane count is allowed; code for C has one lane. Bool lanes are masks, stored as bytes. No
+ * value is float16: those are loaded and stored as uint16. */
+typedef struct {
+    DType dtype;
+    int lanes;
+} Type;
+
+typedef enum { BUFFER_PARAMETER, BUFFER_CONSTANT, BUFFER_LOCAL } BufferKind;
+
+/* Constants and locals are 64-byte aligned, and parameters only as their elements are. A
+ * parameter that is written overlaps no other. */
+typedef struct {
+    BufferKind kind;
+    int id;           /* its position among the parameters, constants or locals */
+    const char *name; /* a C identifier, which need not be unique */
+    DType dtype;
+    int64_t count;
+    bool written;
+    Tensor *data; /* of a constant */
+} Buffer;
+
+/* In elements of the buffer's type. A load or store may have another type. */
+typedef struct {
+    Buffer *buffer;
+    Index index;
+} Address;
+
+/* What kernels need beyond ScalarOp. id, name, arity */
+#define MACHINE_OPS(X)                                                                             \
+    /* a * b + c on floats, fused or not */                                                        \
+    X(MULTIPLY_ADD, "multiply_add", 3)                                                             \
+    /* a ^ b on unsigned lanes, as vectors of single bits in LLVM */                               \
+    X(XOR_BITS, "xor_bits", 2)                                                                     \
+    /* the set bits of each unsigned lane */                                                       \
+    X(POPCOUNT, "popcount", 1)                                                                     \
+    /* a[i] + b[2i] + b[2i + 1], where b has twice the unsigned lanes at half the width */         \
+    X(ADD_PAIRS, "add_pairs", 2)                                                                   \
+    /* uint8 lanes: a[b[i]] within each 16 lanes, for b[i] < 16; needs Target.byte_shuffle */      \
+    X(LOOKUP, "lookup", 2)                                                                         \
+    /* int32 a[i] + the sum of b[j] * c[j] over its 4 8-bit or 2 int16 lanes, never saturating */  \
+    X(DOT, "dot", 3)                                                                               \
+    /* an unsigned scalar, of at least 8 bits, whose bit i is bool lane i and whose others are 0   \
+     */                                                                                            \
+    X(PACK_MASK, "pack_mask", 1)                                                                   \
+    /* bool lanes from the low bits of an unsigned scalar */                                       \
+    X(UNPACK_MASK, "unpack_mask", 1)                                                               \
+    /* a < b ? a : b and a > b ? a : b, so that a NaN in b is passed on; a is never NaN */         \
+    X(LESSER, "lesser", 2)                                                                         \
+    X(GREATER, "greater", 2)                                                                       \
+    /* a float known to be a whole number in the result's range, as an integer */                  \
+    X(TO_INTEGER, "to_integer", 1)
+
+typedef enum {
+#define X(id, ...) MACHINE_##id,
+    MACHINE_OPS(X)
+#undef X
+} MachineOp;
+
+typedef enum {
+    /* values */
+    NODE_CONST,   /* `constant` in every lane */
+    NODE_INDEX,   /* `address.index` as an integer */
+    NODE_LOAD,    /* from `address` */
+    NODE_OP,      /* `op` on arg[]; a bitcast may change the lane count */
+    NODE_MACHINE, /* `machine_op` on arg[] */
+    NODE_SHUFFLE, /* lanes `picks` of arg[0] followed by arg[1], if any */
+    NODE_GET,     /* the variable arg[0] */
+    /* statements */
+    NODE_VARIABLE, /* starts as arg[0] */
+    NODE_SET,      /* the variable arg[0] becomes arg[1] */
+    NODE_STORE,    /* arg[0] to `address` */
+    NODE_PREFETCH, /* of `address`, which may lie outside its buffer */
+    NODE_ATOM,     /* `atom` is the integer scalar arg[0] */
+    NODE_FOR,      /* `body` for `atom` from its min to its max */
+    NODE_IF,       /* `body` if the scalar arg[0], else `otherwise` */
+    NODE_CALL,     /* `callee` on `pointers`; if it fails, so does the caller */
+    NODE_FAIL,     /* returns nonzero */
+    NODE_PROBE     /* reports `constant.i` to a profiler; only in code that runs in memory */
+} NodeKind;
+
+typedef struct Node Node;
+typedef struct Function Function;
+
+typedef struct {
+    Node *first, *last;
+} Block;
+
+struct Node {
+    NodeKind kind;
+    int id; /* unique in its function, and less than node_count */
+    Type type;
+    Node *next;
+    Node *arg[3];
+    union {
+        Scalar constant;
+        const Address *address;
+        ScalarOp op;
+        MachineOp machine_op;
+        const int *picks;
+        struct {
+            const Atom *atom;
+            Block body, otherwise;
+        };
+        struct {
+            const Function *callee;
+            const Address *pointers; /* one for each parameter */
+        };
+    };
+};
+
+struct Function {
+    int id;              /* its position in program->functions */
+    const char *name;    /* a C identifier, which need not be unique */
+    const char *comment; /* may hold any text of the model's */
+    LIST(Buffer *) parameters, locals;
+    Block body;
+    int node_count, atom_count;
+    bool may_fail;
+};
+
+/* A tensor of the generated interface. */
+typedef struct {
+    const char *name; /* as in the model */
+    DType dtype;
+    Shape shape;
+} Signal;
+
+/* Callees come before callers. The last function is the entry, whose parameters are the inputs,
+ * the outputs and then the workspace. */
+typedef struct {
+    LIST(Signal) inputs, outputs;
+    int64_t workspace_bytes;
+    LIST(Buffer *) constants;
+    LIST(Function *) functions;
+    Arena arena;
+} Program;
+
+Program *program_new(void);
+void program_free(Program *program);
+/* Takes over the caller's reference. Equal data is kept once. */
+Buffer *program_constant(Program *program, const char *name, Tensor *data);
+int64_t program_constant_bytes(const Program *program);
+
+#endif

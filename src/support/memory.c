@@ -1,0 +1,132 @@
+#include "support/memory.h"
+
+#include "support/diagnostic.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { ARENA_BLOCK_BYTES = 1 << 15 };
+
+struct ArenaBlock {
+    struct ArenaBlock *older;
+    size_t used, size;
+    _Alignas(max_align_t) char bytes[];
+};
+
+static _Noreturn void out_of_memory(void)
+{
+    reject(NULL, "out of memory");
+}
+
+/* Never zero, so that a null result always means failure. */
+static size_t total_size(size_t count, size_t size)
+{
+    if (size && count > (size_t)PTRDIFF_MAX / size)
+        out_of_memory();
+    return count && size ? count * size : 1;
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(1, total_size(count, size));
+
+    if (!memory)
+        out_of_memory();
+    return memory;
+}
+
+void *reallocate(void *memory, size_t count, size_t size)
+{
+    void *moved = realloc(memory, total_size(count, size));
+
+    if (!moved)
+        out_of_memory();
+    return moved;
+}
+
+char *copy_string(const char *string)
+{
+    size_t size = strlen(string) + 1;
+
+    return memcpy(allocate(size, 1), string, size);
+}
+
+char *format_string_v(const char *format, va_list args)
+{
+    char *string = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&string, &length);
+
+    if (!stream || vfprintf(stream, format, args) < 0 || fclose(stream) != 0 || !string)
+        out_of_memory();
+    return string;
+}
+
+char *format_string(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    char *string = format_string_v(format, args);
+    va_end(args);
+    return string;
+}
+
+void *list_grow(void *items, int count, int *capacity, size_t item_size)
+{
+    if (items && count < *capacity)
+        return items;
+    if (count > INT32_MAX / 2)
+        out_of_memory();
+    *capacity = count ? 2 * count : 8;
+    return reallocate(items, (size_t)*capacity, item_size);
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t size)
+{
+    size_t unit = _Alignof(max_align_t);
+    size_t bytes = (total_size(count, size) + unit - 1) / unit * unit;
+    struct ArenaBlock *block = arena->newest;
+
+    if (!block || block->size - block->used < bytes) {
+        size_t room = bytes > ARENA_BLOCK_BYTES ? bytes : ARENA_BLOCK_BYTES;
+
+        block = allocate(1, sizeof *block + room);
+        block->older = arena->newest;
+        block->size = room;
+        arena->newest = block;
+    }
+    block->used += bytes;
+    return block->bytes + block->used - bytes;
+}
+
+void *arena_copy(Arena *arena, const void *items, size_t count, size_t size)
+{
+    void *copy = arena_allocate(arena, count, size);
+
+    return count && size ? memcpy(copy, items, count * size) : copy;
+}
+
+char *arena_format(Arena *arena, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    char *string = format_string_v(format, args);
+    va_end(args);
+
+    char *copy = arena_copy(arena, string, strlen(string) + 1, 1);
+    free(string);
+    return copy;
+}
+
+void arena_free(Arena *arena)
+{
+    while (arena->newest) {
+        struct ArenaBlock *older = arena->newest->older;
+
+        free(arena->newest);
+        arena->newest = older;
+    }
+}

@@ -1,0 +1,39 @@
+#include "support/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Returns the end of the text, with room for `length` bytes and a NUL. */
+static char *make_room(Text *text, size_t length)
+{
+    size_t needed = text->length + length + 1;
+
+    if (!text->bytes || needed > text->capacity) {
+        text->capacity = needed + text->length / 2 + 64;
+        text->bytes = reallocate(text->bytes, text->capacity, 1);
+    }
+    return text->bytes + text->length;
+}
+
+void text_append(Text *text, const void *bytes, size_t length)
+{
+    char *end = make_room(text, length);
+
+    if (length)
+        memcpy(end, bytes, length);
+    end[length] = '\0';
+    text->length += length;
+}
+
+void text_print(Text *text, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    va_start(args, format);
+    (void)vsnprintf(make_room(text, length), length + 1, format, args);
+    va_end(args);
+    text->length += length;
+}

@@ -1,0 +1,16 @@
+/* A growable string of bytes. */
+#ifndef NNC_SUPPORT_TEXT_H
+#define NNC_SUPPORT_TEXT_H
+
+#include "support/memory.h"
+
+/* It starts as {0} and ends with free(text.bytes). After any append, a NUL follows the bytes. */
+typedef struct {
+    char *bytes;
+    size_t length, capacity;
+} Text;
+
+void text_append(Text *text, const void *bytes, size_t length);
+void text_print(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif
