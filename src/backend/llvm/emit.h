@@ -1,0 +1,17 @@
+/* From the loop IR to files, through LLVM. `prefix` is a C identifier: see c_identifier(). */
+#ifndef NNC_BACKEND_LLVM_EMIT_H
+#define NNC_BACKEND_LLVM_EMIT_H
+
+#include "backend/cpu/target.h"
+#include "ir/loop.h"
+#include "support/text.h"
+
+typedef enum { LLVM_TEXT, LLVM_BITCODE, LLVM_ASSEMBLY, LLVM_OBJECT } LlvmFormat;
+
+/* The bytes of a .ll, .bc, .s or .o file. */
+Text llvm_emit(const Program *program, const Target *target, const char *prefix, LlvmFormat format);
+/* Links a shared library at `path` with the target's C compiler. */
+void llvm_link_shared(const Program *program, const Target *target, const char *prefix,
+                      const char *path);
+
+#endif
