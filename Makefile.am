@@ -20,6 +20,7 @@ TESTS = $(check_PROGRAMS)
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST =
+EMBEDDED_FILES =
 
 include src/support/local.am
 include src/ir/local.am

@@ -4,7 +4,16 @@
 
 #include "support/text.h"
 
+#include <stdbool.h>
+
 Text read_file(const char *path);
+/* Appends what is left to read, stopping once the text is longer than `limit`. False sets errno. */
+bool read_descriptor(int descriptor, Text *text, size_t limit);
+
+/* For --depfile. read_file() records its own path; a file read in another way is recorded here. */
+void record_input_file(const char *path);
+/* In the order of reading, and NULL after the last. */
+const char *recorded_input_file(int position);
 
 /* Outputs are staged beside their destination and renamed by outputs_commit(). Exit or a fatal
  * signal before then removes them. The path "-" is standard output. */
@@ -14,8 +23,12 @@ const char *output_stage(const char *path);
 /* Makes a folder, which is removed again if the run fails. */
 void output_folder(const char *path);
 void outputs_commit(void);
+/* Whether the path is standard output, a device or a pipe, so that nothing belongs beside it. */
+bool output_is_stream(const char *path);
 
 /* The name of an empty file that is removed at exit, and ends in `suffix`. */
 const char *scratch_file(const char *suffix);
+/* The same, with content. */
+const char *scratch_write(const char *suffix, const void *bytes, size_t length);
 
 #endif
