@@ -22,6 +22,7 @@ Value *build_scalar(Builder *b, DType dtype, double value);
 /* Operands broadcast as in NumPy, and have one type, except for select's bool condition. In the
  * graph each has the result's rank, and dimensions that are the result's or 1. */
 Value *build_map(Builder *b, ScalarOp op, Value *const *args);
+Shape broadcast_shapes(const Builder *b, Shape x, Shape y);
 Value *build_cast(Builder *b, Value *x, DType to);
 Value *build_bitcast(Builder *b, Value *x, DType to);
 

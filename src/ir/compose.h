@@ -12,6 +12,8 @@ Value *build_select(Builder *b, Value *condition, Value *yes, Value *no);
 Value *build_clamp(Builder *b, Value *x, double low, double high);
 
 Value *build_full(Builder *b, DType dtype, Shape shape, double value);
+/* The scalar that reduction_identity() gives. */
+Value *build_identity(Builder *b, Reduction reduction, DType dtype);
 /* 0, 1, ... count - 1 */
 Value *build_iota(Builder *b, DType dtype, int64_t count);
 
@@ -26,5 +28,7 @@ Value *build_along_axis(Builder *b, Value *vector, int axis, int rank);
 Value *build_reduce_axes(Builder *b, Reduction reduction, Value *x, unsigned axes, bool keep);
 /* NumPy's matmul: vectors, and broadcast leading axes. Integers under 32 bits give int32. */
 Value *build_matmul(Builder *b, Value *x, Value *y);
+/* The type of such a sum of products. */
+DType product_dtype(DType x, DType y);
 
 #endif

@@ -121,6 +121,8 @@ struct Graph {
 NEVER_NULL Graph *graph_new(void);
 void graph_free(Graph *graph);
 void graph_add_output(Graph *graph, const char *name, Value *value);
+/* Frees what a value that is leaving its graph holds: a tensor, or a body. */
+void value_release(Value *v);
 /* NULL when `id` is out of range. */
 Value *graph_value(const Graph *graph, int id);
 /* By id, how many arguments and outputs each value is. The caller frees it. */
@@ -131,6 +133,7 @@ void graph_verify(const Graph *graph);
 const char *primitive_name(Primitive prim);
 const char *reduction_name(Reduction reduction);
 ScalarOp reduction_op(Reduction reduction);
+bool finds_position(Reduction reduction); /* argmin and argmax */
 /* The result over no elements. */
 Scalar reduction_identity(Reduction reduction, DType dtype);
 
@@ -144,5 +147,9 @@ int loop_count(const Value *v);
 int64_t loop_extent(const Value *v, int loop);
 /* Loop l walks axis l, for `rank` axes. */
 Access access_identity(int rank);
+/* What reading `view` through `access`, with that many loops, reads of the view's argument. */
+Access access_through_view(const Value *view, const Access *access, int loops);
+/* How far one step of a loop moves among the row-major elements of an operand. */
+int64_t access_stride(const Access *access, int loop, Shape operand);
 
 #endif

@@ -9,5 +9,7 @@
 Tensor *interpret_value(const Value *v, Tensor *const *args);
 /* Gives the caller a reference to each output. False means that an index was out of range. */
 bool interpret(const Graph *graph, Tensor *const *inputs, Tensor **outputs);
+/* What a view of this shape and access holds. */
+Tensor *tensor_view(Tensor *x, Shape shape, const Access *access);
 
 #endif

@@ -15,5 +15,7 @@ typedef struct {
 Levels *graph_levels(const Graph *graph);
 /* INT64_MAX where nothing is known. */
 int64_t levels_count(Levels levels);
+/* Of the elements of an integer or bool tensor. */
+Levels tensor_levels(const Tensor *tensor);
 
 #endif

@@ -85,5 +85,8 @@ bool scalar_op_accepts(ScalarOp op, DType operands);
 /* `operands` is the type of the last argument; `result` differs from it for comparisons and casts.
  */
 Scalar scalar_apply(ScalarOp op, DType operands, DType result, const Scalar *args);
+/* The same on `count` elements of each argument. `out` is none of the arguments. */
+void scalar_apply_row(ScalarOp op, DType operands, DType result, const Scalar *const *args,
+                      int count, Scalar *out);
 
 #endif

@@ -33,4 +33,10 @@ double tensor_get_double(const Tensor *tensor, int64_t at);
 void tensor_set_double(Tensor *tensor, int64_t at, double value);
 int64_t tensor_get_int(const Tensor *tensor, int64_t at);
 
+/* Elements first, first + stride, ... in one call, which is several times faster. */
+void tensor_get_row(const Tensor *tensor, int64_t first, int64_t stride, int count, Scalar *row);
+void tensor_set_row(Tensor *tensor, int64_t first, int count, const Scalar *row);
+/* A good length for such rows: a few of them fit in the first-level cache. */
+enum { ROW_LENGTH = 512 };
+
 #endif

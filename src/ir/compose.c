@@ -1,0 +1,187 @@
+#include "ir/compose.h"
+
+#include "ir/append.h"
+
+Value *build_unary(Builder *b, ScalarOp op, Value *x)
+{
+    return build_map(b, op, (Value *[]){x, NULL, NULL});
+}
+
+Value *build_binary(Builder *b, ScalarOp op, Value *x, Value *y)
+{
+    return build_map(b, op, (Value *[]){x, y, NULL});
+}
+
+Value *build_with_number(Builder *b, ScalarOp op, Value *x, double number)
+{
+    return build_binary(b, op, x, build_scalar(b, x->dtype, number));
+}
+
+Value *build_select(Builder *b, Value *condition, Value *yes, Value *no)
+{
+    return build_map(b, OP_SELECT, (Value *[]){condition, yes, no});
+}
+
+Value *build_clamp(Builder *b, Value *x, double low, double high)
+{
+    return build_with_number(b, OP_MIN, build_with_number(b, OP_MAX, x, low), high);
+}
+
+Value *build_full(Builder *b, DType dtype, Shape shape, double value)
+{
+    return build_broadcast(b, build_scalar(b, dtype, value), shape);
+}
+
+Value *build_identity(Builder *b, Reduction reduction, DType dtype)
+{
+    Tensor *identity = tensor_new(dtype, SCALAR_SHAPE);
+
+    tensor_set(identity, 0, reduction_identity(reduction, dtype));
+    return build_const(b, identity);
+}
+
+Value *build_iota(Builder *b, DType dtype, int64_t count)
+{
+    check_shape(b, dtype, SHAPE(count));
+
+    Tensor *tensor = tensor_new(dtype, SHAPE(count));
+
+    for (int64_t i = 0; i < count; i++)
+        tensor_set_double(tensor, i, (double)i);
+    return build_const(b, tensor);
+}
+
+Value *build_transpose(Builder *b, Value *x, const int *order)
+{
+    Access access = access_identity(x->shape.rank);
+    Shape shape = x->shape;
+    unsigned seen = 0;
+
+    for (int i = 0; i < shape.rank; i++) {
+        check_axis(b, x, order[i]);
+        if (seen >> order[i] & 1)
+            reject(b->origin, "the permutation names axis %d twice", order[i]);
+        seen |= 1U << order[i];
+        access.axis[i] = order[i];
+        shape.dim[i] = x->shape.dim[order[i]];
+    }
+    return build_view(b, x, shape, &access);
+}
+
+/* The first `axes` axes of `operand` follow the loops that end at `end`, unless they have size 1.
+ */
+static Access broadcast_access(Shape operand, int axes, int end)
+{
+    Access access = {0};
+
+    for (int axis = 0; axis < axes; axis++) {
+        access.axis[end - axes + axis] = axis;
+        access.step[end - axes + axis] = operand.dim[axis] != 1;
+    }
+    return access;
+}
+
+Value *build_broadcast(Builder *b, Value *x, Shape shape)
+{
+    check_shape(b, x->dtype, shape);
+    if (!shape_equal(broadcast_shapes(b, x->shape, shape), shape))
+        reject(b->origin, "cannot broadcast the shape %s to %s", shape_text(x->shape).chars,
+               shape_text(shape).chars);
+
+    Access access = broadcast_access(x->shape, x->shape.rank, shape.rank);
+
+    return build_view(b, x, shape, &access);
+}
+
+Value *build_slice(Builder *b, Value *x, int axis, int64_t start, int64_t count, int64_t step)
+{
+    Access access = access_identity(x->shape.rank);
+    Shape shape = x->shape;
+
+    check_axis(b, x, axis);
+    access.start[axis] = start;
+    access.step[axis] = step;
+    shape.dim[axis] = count;
+    return build_view(b, x, shape, &access);
+}
+
+Value *build_along_axis(Builder *b, Value *vector, int axis, int rank)
+{
+    Shape shape = {rank, {0}};
+
+    if (axis < 0 || axis >= rank || rank > MAX_RANK)
+        reject(b->origin, "a tensor of rank %d has no axis %d", rank, axis);
+    for (int i = 0; i < rank; i++)
+        shape.dim[i] = i == axis ? shape_count(vector->shape) : 1;
+    return build_reshape(b, vector, shape);
+}
+
+static void walk_axis(Access *access, int loop, int axis)
+{
+    access->axis[loop] = axis;
+    access->step[loop] = 1;
+}
+
+Value *build_reduce_axes(Builder *b, Reduction reduction, Value *x, unsigned axes, bool keep)
+{
+    Shape shape = {0};
+    Nest nest = {0};
+
+    if (axes >> x->shape.rank)
+        reject(b->origin, "an axis to reduce is outside the shape %s", shape_text(x->shape).chars);
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (!(axes >> axis & 1)) {
+            walk_axis(&nest.access[0], shape.rank, axis);
+            shape.dim[shape.rank++] = x->shape.dim[axis];
+        } else if (keep) {
+            shape.dim[shape.rank++] = 1;
+        }
+    }
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (axes >> axis & 1) {
+            walk_axis(&nest.access[0], shape.rank + nest.reduced.rank, axis);
+            nest.reduced.dim[nest.reduced.rank++] = x->shape.dim[axis];
+        }
+    }
+    return build_reduce(b, reduction, x, shape, &nest);
+}
+
+DType product_dtype(DType x, DType y)
+{
+    DType wider = dtype_size(y) > dtype_size(x) ? y : x;
+
+    return dtype_is_integer(wider) && dtype_size(wider) < 4 ? I32 : wider;
+}
+
+static Shape batch_axes(Shape shape)
+{
+    shape.rank = shape.rank > 2 ? shape.rank - 2 : 0;
+    return shape;
+}
+
+Value *build_matmul(Builder *b, Value *x, Value *y)
+{
+    int x_inner = x->shape.rank - 1, y_inner = y->shape.rank > 1 ? y->shape.rank - 2 : 0;
+
+    if (x->shape.rank == 0 || y->shape.rank == 0 || x->shape.dim[x_inner] != y->shape.dim[y_inner])
+        reject(b->origin, "cannot multiply the shapes %s and %s: their inner dimensions differ",
+               shape_text(x->shape).chars, shape_text(y->shape).chars);
+
+    Shape x_batch = batch_axes(x->shape), y_batch = batch_axes(y->shape);
+    Shape shape = broadcast_shapes(b, x_batch, y_batch);
+    Nest nest = {SHAPE(x->shape.dim[x_inner]),
+                 {broadcast_access(x_batch, x_batch.rank, shape.rank),
+                  broadcast_access(y_batch, y_batch.rank, shape.rank)}};
+
+    if (x->shape.rank > 1) {
+        walk_axis(&nest.access[0], shape.rank, x_inner - 1);
+        shape.dim[shape.rank++] = x->shape.dim[x_inner - 1];
+    }
+    if (y->shape.rank > 1) {
+        walk_axis(&nest.access[1], shape.rank, y_inner + 1);
+        shape.dim[shape.rank++] = y->shape.dim[y_inner + 1];
+    }
+    walk_axis(&nest.access[0], shape.rank, x_inner);
+    walk_axis(&nest.access[1], shape.rank, y_inner);
+    return build_contract(b, x, y, product_dtype(x->dtype, y->dtype), shape, &nest);
+}

@@ -1,0 +1,166 @@
+#include "ir/graph.h"
+
+#include <string.h>
+
+Graph *graph_new(void)
+{
+    return NEW(Graph);
+}
+
+void value_release(Value *v)
+{
+    if (v->prim == PRIM_CONST)
+        tensor_release(v->tensor);
+    else if (v->prim == PRIM_SCAN)
+        graph_free(v->body);
+}
+
+void graph_free(Graph *graph)
+{
+    if (!graph)
+        return;
+    FOR_EACH_VALUE (v, graph)
+        value_release(v);
+    free(graph->values.at);
+    free(graph->inputs.at);
+    free(graph->outputs.at);
+    arena_free(&graph->arena);
+    free(graph);
+}
+
+void graph_add_output(Graph *graph, const char *name, Value *value)
+{
+    LIST_PUSH(graph->outputs, (Port){arena_format(&graph->arena, "%s", name ? name : ""), value});
+}
+
+Value *graph_value(const Graph *graph, int id)
+{
+    return id >= 0 && id < graph->values.count ? graph->values.at[id] : NULL;
+}
+
+int *graph_use_counts(const Graph *graph)
+{
+    int *uses = NEW_ARRAY(int, graph->values.count);
+
+    FOR_EACH_VALUE (v, graph)
+        for (int i = 0; i < v->arg_count; i++)
+            uses[v->arg[i]->id]++;
+    for (int i = 0; i < graph->outputs.count; i++)
+        uses[graph->outputs.at[i].value->id]++;
+    return uses;
+}
+
+const char *primitive_name(Primitive prim)
+{
+    static const char *const names[] = {
+#define X(id, name) name,
+        PRIMITIVES(X)
+#undef X
+    };
+
+    return names[prim];
+}
+
+static const struct {
+    const char *name;
+    ScalarOp op;
+} reductions[] = {
+#define X(id, name, op) {name, op},
+    REDUCTIONS(X)
+#undef X
+};
+
+const char *reduction_name(Reduction reduction)
+{
+    return reductions[reduction].name;
+}
+
+ScalarOp reduction_op(Reduction reduction)
+{
+    return reductions[reduction].op;
+}
+
+bool finds_position(Reduction reduction)
+{
+    return reduction == REDUCE_ARGMIN || reduction == REDUCE_ARGMAX;
+}
+
+Scalar reduction_identity(Reduction reduction, DType dtype)
+{
+    ScalarOp op = reduction_op(reduction);
+
+    if (op == OP_MIN)
+        return dtype_highest(dtype);
+    if (op == OP_MAX)
+        return dtype_lowest(dtype);
+    return scalar_from_double(dtype, op == OP_MUL);
+}
+
+bool is_const(const Value *v)
+{
+    return v->prim == PRIM_CONST;
+}
+
+bool is_map(const Value *v, ScalarOp op)
+{
+    return v->prim == PRIM_MAP && v->op == op;
+}
+
+bool is_uniform(const Value *v, double *element)
+{
+    while (v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE)
+        v = v->arg[0];
+    if (!is_const(v) || tensor_count(v->tensor) == 0)
+        return false;
+
+    const char *bytes = v->tensor->data;
+    size_t size = (size_t)dtype_size(v->dtype);
+
+    /* Each element equals the next. */
+    if (memcmp(bytes, bytes + size, tensor_bytes(v->tensor) - size) != 0)
+        return false;
+    if (element)
+        *element = tensor_get_double(v->tensor, 0);
+    return true;
+}
+
+int loop_count(const Value *v)
+{
+    return v->shape.rank + v->nest->reduced.rank;
+}
+
+int64_t loop_extent(const Value *v, int loop)
+{
+    return loop < v->shape.rank ? v->shape.dim[loop] : v->nest->reduced.dim[loop - v->shape.rank];
+}
+
+Access access_identity(int rank)
+{
+    Access access = {0};
+
+    for (int l = 0; l < rank; l++) {
+        access.axis[l] = l;
+        access.step[l] = 1;
+    }
+    return access;
+}
+
+Access access_through_view(const Value *view, const Access *access, int loops)
+{
+    const Access *inner = &view->nest->access[0];
+    Access through = {0};
+
+    memcpy(through.start, inner->start, sizeof through.start);
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        through.start[inner->axis[axis]] += inner->step[axis] * access->start[axis];
+    for (int l = 0; l < loops; l++) {
+        through.step[l] = access->step[l] * inner->step[access->axis[l]];
+        through.axis[l] = through.step[l] ? inner->axis[access->axis[l]] : 0;
+    }
+    return through;
+}
+
+int64_t access_stride(const Access *access, int loop, Shape operand)
+{
+    return access->step[loop] * shape_span(operand, access->axis[loop] + 1, operand.rank);
+}

@@ -1,0 +1,146 @@
+/* Running whole graphs. evaluate.c has the primitives. */
+#include "ir/interpret.h"
+
+#include "ir/executor.h"
+#include "ir/rewrite.h"
+
+#include <string.h>
+
+/* What a value holds: one tensor, or for a scan one for each output of its body. */
+typedef struct {
+    Tensor **tensors;
+    int count;
+} Slot;
+
+static void release_all(Tensor **tensors, int count)
+{
+    for (int i = 0; i < count; i++) {
+        tensor_release(tensors[i]);
+        tensors[i] = NULL;
+    }
+}
+
+static bool run_scan(const Value *scan, Tensor *const *args, Tensor **results)
+{
+    const Graph *body = scan->body;
+    int states = scan->state_count, count = body->outputs.count;
+    Tensor **inputs = NEW_ARRAY(Tensor *, body->inputs.count), **next = NEW_ARRAY(Tensor *, count);
+    bool ok = true;
+
+    for (int i = 0; i < count; i++) {
+        const Value *output = body->outputs.at[i].value;
+
+        results[i] =
+            i < states ? tensor_retain(args[i])
+                       : tensor_new(output->dtype, SHAPE(scan->trips, shape_count(output->shape)));
+    }
+    for (int64_t trip = 0; ok && trip < scan->trips; trip++) {
+        inputs[0] = tensor_from_bytes(I64, SCALAR_SHAPE, &trip);
+        for (int i = 0; i < scan->arg_count; i++)
+            inputs[i + 1] = i < states ? results[i] : args[i];
+        ok = interpret(body, inputs, next);
+        tensor_release(inputs[0]);
+        for (int i = 0; ok && i < count; i++) {
+            size_t bytes = tensor_bytes(next[i]);
+
+            if (i < states) {
+                tensor_release(results[i]);
+                results[i] = next[i];
+            } else {
+                memcpy((char *)results[i]->data + (size_t)trip * bytes, next[i]->data, bytes);
+                tensor_release(next[i]);
+            }
+        }
+    }
+    free(inputs);
+    free(next);
+    return ok;
+}
+
+static bool run_value(const Value *v, Tensor *const *inputs, Slot *slots, Arena *arena)
+{
+    Slot *slot = &slots[v->id];
+    Tensor **args = ARENA_ARRAY(arena, Tensor *, v->arg_count);
+
+    slot->count = v->prim == PRIM_SCAN ? v->body->outputs.count : 1;
+    slot->tensors = ARENA_ARRAY(arena, Tensor *, slot->count);
+    for (int i = 0; i < v->arg_count; i++)
+        args[i] = slots[v->arg[i]->id].tensors[v->prim == PRIM_RESULT ? v->position : 0];
+    if (v->prim == PRIM_SCAN)
+        return run_scan(v, args, slot->tensors);
+    if (v->prim == PRIM_INPUT)
+        slot->tensors[0] = tensor_alias(inputs[v->position], 0, v->shape);
+    else if (v->prim == PRIM_RESULT)
+        slot->tensors[0] = tensor_alias(args[0], 0, v->shape);
+    else
+        slot->tensors[0] = interpret_value(v, args);
+    return slot->tensors[0] != NULL;
+}
+
+bool interpret(const Graph *graph, Tensor *const *inputs, Tensor **outputs)
+{
+    Arena arena = {0};
+    Slot *slots = ARENA_ARRAY(&arena, Slot, graph->values.count);
+    int *uses = graph_use_counts(graph);
+    bool ok = true;
+
+    for (int id = 0; ok && id < graph->values.count; id++) {
+        const Value *v = graph->values.at[id];
+
+        ok = run_value(v, inputs, slots, &arena);
+        for (int i = 0; i < v->arg_count; i++) {
+            int arg = v->arg[i]->id;
+
+            if (--uses[arg] == 0)
+                release_all(slots[arg].tensors, slots[arg].count);
+        }
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        outputs[i] = ok ? tensor_retain(slots[graph->outputs.at[i].value->id].tensors[0]) : NULL;
+    for (int id = 0; id < graph->values.count; id++)
+        release_all(slots[id].tensors, slots[id].count);
+    free(uses);
+    arena_free(&arena);
+    return ok;
+}
+
+typedef struct {
+    Executable base;
+    Graph *graph;
+} Interpreter;
+
+static int run_interpreter(Executable *self, const void *const *inputs, void *const *outputs)
+{
+    const Graph *graph = ((Interpreter *)self)->graph;
+    int count = graph->inputs.count + graph->outputs.count;
+    Tensor **tensors = NEW_ARRAY(Tensor *, count), **results = tensors + graph->inputs.count;
+
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.at[i].value;
+
+        tensors[i] = tensor_from_bytes(input->dtype, input->shape, inputs[i]);
+    }
+
+    bool ok = interpret(graph, tensors, results);
+
+    for (int i = 0; ok && i < graph->outputs.count; i++)
+        if (tensor_bytes(results[i]))
+            memcpy(outputs[i], results[i]->data, tensor_bytes(results[i]));
+    release_all(tensors, count);
+    free(tensors);
+    return !ok;
+}
+
+static void destroy_interpreter(Executable *self)
+{
+    graph_free(((Interpreter *)self)->graph);
+    free(self);
+}
+
+Executable *interpreter_executor(const Graph *graph)
+{
+    Interpreter *interpreter = NEW(Interpreter);
+
+    *interpreter = (Interpreter){{run_interpreter, destroy_interpreter}, graph_copy(graph)};
+    return &interpreter->base;
+}
