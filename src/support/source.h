@@ -1,0 +1,30 @@
+/* A text file, however its editor saved it, and places in it. */
+#ifndef NNC_SUPPORT_SOURCE_H
+#define NNC_SUPPORT_SOURCE_H
+
+#include "support/diagnostic.h"
+#include "support/text.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    const char *path; /* the caller's */
+    Text text;        /* UTF-8 with no byte-order mark and no NUL; lines end in \n */
+    LIST(size_t) line_starts;
+} Source;
+
+/* Judges by the first bytes. */
+bool looks_like_text(const char *bytes, size_t length);
+
+/* From UTF-8, UTF-16 or Latin-1, with any line endings. */
+Source source_decode(const char *path, const char *bytes, size_t length);
+Source source_read(const char *path);
+void source_free(Source *source);
+
+/* It points into the source, so keep it only through origin_keep(). */
+Origin source_origin(const Source *source, size_t offset);
+_Noreturn void source_reject(const Source *source, size_t offset, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+_Noreturn void reject_v(Origin origin, const char *format, va_list args) PRINTF_LIKE(2, 0);
+
+#endif
