@@ -22,7 +22,26 @@ AS_IF([test -z "$PKG_CONFIG"], [NNC_MISSING([pkg-config], [pkg-config])])
 NNC_LIBRARY([CJSON], [libcjson], [libcjson-dev])
 NNC_LIBRARY([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev])
 NNC_LIBRARY([ZLIB], [zlib], [zlib1g-dev])
+NNC_LIBRARY([PNG], [libpng], [libpng-dev])
+NNC_LIBRARY([JPEG], [libjpeg], [libjpeg-dev])
 PKG_CHECK_MODULES([CHECK], [check], [], [NNC_MISSING([Check], [check])])
+
+AC_PATH_PROGS([PROTOC_C], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [NNC_MISSING([protoc-c], [protobuf-c-compiler])])
+AC_ARG_VAR([ONNX_PROTO], [the path of onnx.proto])
+for folder in /usr/local/include /usr/include; do
+    AS_IF([test -z "$ONNX_PROTO" && test -f $folder/onnx/onnx.proto],
+        [ONNX_PROTO=$folder/onnx/onnx.proto])
+done
+AS_IF([test ! -f "$ONNX_PROTO"], [NNC_MISSING([onnx.proto], [libonnx-dev])])
+
+dnl A release holds the generated parser, and so needs neither tool.
+AC_PROG_LEX([noyywrap])
+AC_PROG_YACC
+AS_IF([test ! -f "$srcdir/src/frontend/read/text_lexer.c" && test "$LEX" = :],
+    [NNC_MISSING([flex], [flex])])
+AS_IF([test ! -f "$srcdir/src/frontend/read/text_parser.c" && ! $YACC --version 2>&1 | grep -q Bison],
+    [NNC_MISSING([bison], [bison])])
 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19 or newer])
 AC_PATH_PROGS([LLVM_CONFIG],

@@ -104,5 +104,6 @@ bool dtype_from_onnx(int64_t number, DType *dtype);
 int dtype_to_onnx(DType dtype);
 /* Of any of ONNX's element types, those that nnc lacks included. */
 const char *onnx_type_name(int64_t number);
+int onnx_type_number(const char *name); /* or -1 */
 
 #endif

@@ -1,0 +1,35 @@
+/* What the readers share: checked shapes and elements, and the parts of a model. */
+#ifndef NNC_FRONTEND_READ_COMMON_H
+#define NNC_FRONTEND_READ_COMMON_H
+
+#include "frontend/model.h"
+
+/* A copy in the model; NULL gives "". */
+const char *model_string(Model *model, const char *string);
+/* Takes over the reference, and returns the tensor. */
+Tensor *model_keep(Model *model, Tensor *tensor);
+/* Gives the node its origin, once it has its names. */
+void place_node(ModelNode *node, Origin at);
+
+/* A value of which nothing is declared yet. */
+ModelValue untyped_value(const char *name, const Origin *origin);
+void declare_type(ModelValue *value, int64_t onnx_type);
+/* A negative size is open. */
+void declare_dimension(ModelValue *value, int64_t size, const char *name);
+
+void add_dimension(const Origin *at, Shape *shape, int64_t size);
+/* Rejects a tensor that is too large. `name` may be "". */
+size_t checked_bytes(const Origin *at, const char *name, DType dtype, Shape shape);
+/* The same, for a tensor that the file gives `count` elements. */
+Tensor *checked_tensor(const Origin *at, const char *name, DType dtype, Shape shape, size_t count);
+/* From `length` bytes, which must be as many as the shape needs. */
+Tensor *raw_tensor(const Origin *at, const char *name, DType dtype, Shape shape, const void *bytes,
+                   size_t length);
+void normalise_bools(Tensor *tensor);
+void swap_bytes(Tensor *tensor);
+
+bool integer_fits(DType dtype, int64_t value);
+/* False unless the text is a number that the tensor's type can hold. */
+bool parse_element(Tensor *tensor, int64_t at, const char *text, size_t length);
+
+#endif

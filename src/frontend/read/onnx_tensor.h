@@ -1,0 +1,13 @@
+/* ONNX's tensor messages. Their raw data is freed as it is read, to keep the peak of memory low. */
+#ifndef NNC_FRONTEND_READ_ONNX_TENSOR_H
+#define NNC_FRONTEND_READ_ONNX_TENSOR_H
+
+#include "frontend/model.h"
+#include "frontend/read/onnx.pb-c.h"
+
+/* NULL if nnc lacks the element type. */
+Tensor *convert_tensor(const Origin *at, Onnx__TensorProto *proto);
+/* The same, made dense. `expanded` counts the bytes of all such tensors. */
+Tensor *convert_sparse_tensor(const Origin *at, Onnx__SparseTensorProto *proto, size_t *expanded);
+
+#endif
