@@ -46,8 +46,11 @@ AS_IF([test ! -f "$srcdir/src/frontend/read/text_parser.c" && ! $YACC --version 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19 or newer])
 AC_PATH_PROGS([LLVM_CONFIG],
     [llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config])
-llvm_major=$("$LLVM_CONFIG" --version 2>/dev/null | cut -d. -f1)
+llvm_version=$("$LLVM_CONFIG" --version 2>/dev/null)
+llvm_major=${llvm_version%%.*}
 AS_IF([test "${llvm_major:-0}" -lt 19], [NNC_MISSING([LLVM 19 or newer], [llvm-19-dev])])
+AC_DEFINE_UNQUOTED([LLVM_VERSION_FOUND], ["$llvm_version"], [For nnc --version.])
+AC_SEARCH_LIBS([dlopen], [dl])
 DEPENDENCY_CFLAGS="$DEPENDENCY_CFLAGS -isystem $("$LLVM_CONFIG" --includedir)"
 DEPENDENCY_LIBS="$DEPENDENCY_LIBS $("$LLVM_CONFIG" --ldflags) $("$LLVM_CONFIG" --libs)"
 AC_SUBST([DEPENDENCY_CFLAGS])

@@ -203,12 +203,29 @@ static Leftover *stage_beside(const char *destination, const char *path)
     return staged;
 }
 
+static void refuse_clash(const char *destination, const char *path)
+{
+    struct stat old, input;
+    bool exists = stat(destination, &old) == 0;
+
+    for (int i = 0; exists && i < input_files.count; i++)
+        if (stat(input_files.at[i], &input) == 0 && input.st_dev == old.st_dev &&
+            input.st_ino == old.st_ino)
+            reject(IN_FILE(path),
+                   "this run reads the file, and will not write over it; name another");
+    for (int i = 0; i < outputs.count; i++)
+        if (outputs.at[i].destination && strcmp(outputs.at[i].destination, destination) == 0)
+            reject(IN_FILE(path), "two of this run's outputs have this name; rename one");
+}
+
 const char *output_stage(const char *path)
 {
     Output output = {.path = arena_format(&paths, "%s", path), .is_stream = output_is_stream(path)};
 
-    if (!output.is_stream)
+    if (!output.is_stream) {
         output.destination = resolve_links(path);
+        refuse_clash(output.destination, path);
+    }
     output.staged = output.is_stream ? create_scratch("") : stage_beside(output.destination, path);
     LIST_PUSH(outputs, output);
     return output.staged->path;

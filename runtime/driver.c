@@ -1,0 +1,65 @@
+/* Runs a network that was compiled with --name=net, on raw bytes in a file:
+ *
+ *     driver FILE INPUT_COUNT BYTES...
+ *
+ * BYTES gives the size of each input and then of each output. FILE holds the inputs one after
+ * another, and is overwritten with the outputs. The status is 0, or 3 if an index was out of range,
+ * or 4 if memory or the file failed. */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+size_t net_workspace_size(void);
+int net_invoke(const void *const *inputs, void *const *outputs, void *workspace);
+
+enum { INDEX_OUT_OF_RANGE = 3, SYSTEM_FAILED = 4, ALIGNMENT = 64, FIRST_SIZE_ARGUMENT = 3 };
+
+static void require(int condition, const char *what)
+{
+    if (!condition) {
+        perror(what);
+        exit(SYSTEM_FAILED);
+    }
+}
+
+/* The memory is not zero, so that code which counts on zeros shows. */
+static void *allocate_dirty(size_t bytes)
+{
+    size_t rounded = (bytes / ALIGNMENT + 1) * ALIGNMENT;
+    void *memory = aligned_alloc(ALIGNMENT, rounded);
+
+    require(memory != NULL, "memory");
+    return memset(memory, 0xA5, rounded);
+}
+
+int main(int argc, char **argv)
+{
+    require(argc >= FIRST_SIZE_ARGUMENT, "arguments");
+
+    int count = argc - FIRST_SIZE_ARGUMENT, input_count = (int)strtol(argv[2], NULL, 10);
+    void **tensors = allocate_dirty((size_t)count * sizeof *tensors);
+    size_t *sizes = allocate_dirty((size_t)count * sizeof *sizes);
+    void *workspace = allocate_dirty(net_workspace_size());
+    FILE *file = fopen(argv[1], "rb");
+
+    require(file != NULL, argv[1]);
+    for (int i = 0; i < count; i++) {
+        sizes[i] = strtoul(argv[FIRST_SIZE_ARGUMENT + i], NULL, 10);
+        tensors[i] = allocate_dirty(sizes[i]);
+        require(i >= input_count || fread(tensors[i], 1, sizes[i], file) == sizes[i], argv[1]);
+    }
+
+    int failed = net_invoke((const void *const *)tensors, tensors + input_count, workspace);
+    file = freopen(argv[1], "wb", file);
+    require(file != NULL, argv[1]);
+    for (int i = 0; i < count; i++) {
+        require(i < input_count || fwrite(tensors[i], 1, sizes[i], file) == sizes[i], argv[1]);
+        free(tensors[i]);
+    }
+    require(fclose(file) == 0, argv[1]);
+    free(tensors);
+    free(sizes);
+    free(workspace);
+    return failed ? INDEX_OUT_OF_RANGE : 0;
+}

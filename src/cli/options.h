@@ -1,0 +1,60 @@
+/* The command line: one table of options, shared by every command. */
+#ifndef NNC_CLI_OPTIONS_H
+#define NNC_CLI_OPTIONS_H
+
+#include "support/diagnostic.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A command takes the options of some groups. id, heading in --help */
+#define OPTION_GROUPS(X)                                                                           \
+    X(OUTPUT, "Output options")                                                                    \
+    X(COMPILE, "Compile options")                                                                  \
+    X(REPORT, "Report options")                                                                    \
+    X(MODEL, "Model options")                                                                      \
+    X(CODE, "Code options")                                                                        \
+    X(DATA, "Data options")                                                                        \
+    X(GENERAL, "General options")
+
+typedef enum {
+#define X(id, heading) GROUP_##id,
+    OPTION_GROUPS(X)
+#undef X
+} OptionGroup;
+#define TAKES(group) (1U << GROUP_##group)
+
+typedef LIST(const char *) Strings;
+
+/* Strings point into argv, and are NULL where the option is absent. */
+typedef struct {
+    const struct Command *command;
+    const char *model;
+    Strings operands; /* after the model */
+
+    const char *output, *emit, *depfile;
+    Strings reports;
+    Strings shapes, constants;
+    const char *name, *target, *cpu, *features;
+    bool prefer_small;
+    const char *data, *labels;
+    double data_scale, data_offset;
+    int64_t samples; /* 0 for all */
+    int64_t seed;
+    bool help, version;
+} Options;
+
+/* With --help or --version, the command and the model may be NULL. */
+Options parse_options(int argc, char **argv);
+void options_free(Options *options);
+/* The part of --help on the options of some groups. */
+void print_options(unsigned groups);
+
+/* Prints "nnc: error: cause" and where to find help, and exits with status 2. */
+_Noreturn void usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Runs `action`, and makes a wrong usage of what it rejects. */
+void blame_usage(void (*action)(void *), void *argument);
+
+bool has_ending(const char *path, const char *ending);
+
+#endif
