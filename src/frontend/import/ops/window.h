@@ -1,0 +1,34 @@
+/* Sliding windows, as the attributes of convolutions and pools describe them. */
+#ifndef NNC_FRONTEND_IMPORT_OPS_WINDOW_H
+#define NNC_FRONTEND_IMPORT_OPS_WINDOW_H
+
+#include "frontend/import/operator.h"
+#include "ir/layer.h"
+
+#define WINDOW_ATTRIBUTES "auto_pad dilations kernel_shape pads strides"
+#define WINDOW_LIMITS "1 to 3 spatial dimensions"
+
+typedef enum { PAD_AS_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
+
+AutoPad read_auto_pad(const Call *c);
+/* An input of shape [N, C, spatial...]. */
+Value *image_input(const Call *c, int position);
+/* The axes from 2 on. */
+Ints spatial_sizes(const Value *x);
+/* The attributes as they are written. `kernel` has a size for each spatial axis. */
+Window given_window(const Call *c, Ints kernel);
+/* The same with auto_pad applied, for an x of this shape. */
+Window fitted_window(const Call *c, Shape shape, Ints kernel);
+
+/* The distance that a window covers, and the number of places that it takes on an axis. */
+int64_t window_span(const Window *window, int axis);
+int64_t window_places(const Call *c, const Window *window, int axis, int64_t size);
+/* [N, C, places..., window...] */
+Value *window_elements(const Call *c, Value *x, const Window *window, Value *fill);
+
+/* With the call's window and `group`. */
+Value *convolve(const Call *c, Value *x, Value *w);
+/* y plus the call's input at `position`, if there is one, along axis 1. */
+Value *with_channel_bias(const Call *c, Value *y, int position);
+
+#endif
