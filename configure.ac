@@ -36,12 +36,11 @@ done
 AS_IF([test ! -f "$ONNX_PROTO"], [NNC_MISSING([onnx.proto], [libonnx-dev])])
 
 dnl A release holds the generated parser, and so needs neither tool.
-AC_PROG_LEX([noyywrap])
-AC_PROG_YACC
-AS_IF([test ! -f "$srcdir/src/frontend/read/text_lexer.c" && test "$LEX" = :],
-    [NNC_MISSING([flex], [flex])])
-AS_IF([test ! -f "$srcdir/src/frontend/read/text_parser.c" && ! $YACC --version 2>&1 | grep -q Bison],
-    [NNC_MISSING([bison], [bison])])
+AC_PATH_PROG([FLEX], [flex], [false])
+AC_PATH_PROG([BISON], [bison], [false])
+AS_IF([test ! -f "$srcdir/src/frontend/read/text_parser.c"], [
+    AS_IF([test "$FLEX" = false], [NNC_MISSING([flex], [flex])])
+    AS_IF([test "$BISON" = false], [NNC_MISSING([bison], [bison])])])
 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19 or newer])
 AC_PATH_PROGS([LLVM_CONFIG],

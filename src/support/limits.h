@@ -8,6 +8,7 @@ enum {
     MAX_LINES = 1 << 24,
     MAX_JSON_VALUES = 1 << 25,
     MAX_PROTOBUF_FIELDS = 1 << 23, /* a packed list is one field */
+    MAX_TEXT_ITEMS = 1 << 23,      /* in ONNX text, tensors' elements aside */
     MAX_CSV_COLUMNS = 1 << 24,
     MAX_EXPANDED_BYTES = 1 << 29 /* of gzip data, an image, or all of a model's sparse tensors */
 };

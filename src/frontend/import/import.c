@@ -1,6 +1,7 @@
 /* The main graph's inputs and outputs. */
 #include "frontend/import/import.h"
 
+#include "frontend/import/primitives.h"
 #include "frontend/import/scope.h"
 #include "frontend/import/table.h"
 #include "ir/rewrite.h"
@@ -181,6 +182,8 @@ Graph *import_model(const Model *model, const ImportOptions *options)
 
     if (!model->graph.output_count)
         reject(IN_FILE(model->path), "the model has no outputs");
+    if (holds_primitives(model))
+        return import_primitives(model, options);
     check_operators(model, false);
 
     Importer importer = {.model = model};

@@ -29,6 +29,49 @@ void place_node(ModelNode *node, Origin at)
     node->origin = origin_keep(at);
 }
 
+void attribute_set_tensor(Model *model, Attribute *attribute, ModelTensor tensor)
+{
+    attribute->kind = ATTRIBUTE_TENSOR;
+    attribute->tensor = arena_copy(&model->arena, &tensor, 1, sizeof tensor);
+}
+
+void attribute_set_graph(Model *model, Attribute *attribute, ModelGraph graph)
+{
+    attribute->kind = ATTRIBUTE_GRAPH;
+    attribute->graph = arena_copy(&model->arena, &graph, 1, sizeof graph);
+}
+
+static void use_floats(const NumberList *list)
+{
+    list->attribute->kind = ATTRIBUTE_FLOATS;
+    list->attribute->floats = list->floats;
+}
+
+NumberList number_list(Model *model, Attribute *attribute, bool may_be_whole)
+{
+    NumberList list = {attribute, ARENA_ARRAY(&model->arena, int64_t, attribute->count),
+                       ARENA_ARRAY(&model->arena, double, attribute->count)};
+
+    attribute->kind = ATTRIBUTE_INTS;
+    attribute->ints = list.ints;
+    if (!may_be_whole)
+        use_floats(&list);
+    return list;
+}
+
+bool number_list_set(NumberList *list, int at, const char *text, size_t length)
+{
+    double value;
+
+    if (!parse_real(text, length, &value))
+        return false;
+    /* As in a binary model, where an attribute is a float. */
+    list->floats[at] = (float)value;
+    if (!parse_integer(text, length, &list->ints[at]) || (value == 0 && signbit(value)))
+        use_floats(list);
+    return true;
+}
+
 ModelValue untyped_value(const char *name, const Origin *origin)
 {
     ModelValue value = {.name = name, .origin = origin};

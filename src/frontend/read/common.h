@@ -4,12 +4,27 @@
 
 #include "frontend/model.h"
 
+/* For a text that names no opset. */
+enum { DEFAULT_OPSET = 17 };
+
 /* A copy in the model; NULL gives "". */
 const char *model_string(Model *model, const char *string);
 /* Takes over the reference, and returns the tensor. */
 Tensor *model_keep(Model *model, Tensor *tensor);
 /* Gives the node its origin, once it has its names. */
 void place_node(ModelNode *node, Origin at);
+
+void attribute_set_tensor(Model *model, Attribute *attribute, ModelTensor tensor);
+void attribute_set_graph(Model *model, Attribute *attribute, ModelGraph graph);
+
+/* Fills an attribute, whose count is set, from text. It stays of integers while all of them are. */
+typedef struct {
+    Attribute *attribute;
+    int64_t *ints;
+    double *floats;
+} NumberList;
+NumberList number_list(Model *model, Attribute *attribute, bool may_be_whole);
+bool number_list_set(NumberList *list, int at, const char *text, size_t length);
 
 /* A value of which nothing is declared yet. */
 ModelValue untyped_value(const char *name, const Origin *origin);

@@ -137,12 +137,6 @@ static void set_strings(Reader *r, Attribute *attribute, const ProtobufCBinaryDa
     attribute->strings = strings;
 }
 
-static void set_tensor(Reader *r, Attribute *attribute, ModelTensor tensor)
-{
-    attribute->kind = ATTRIBUTE_TENSOR;
-    attribute->tensor = arena_copy(&r->model->arena, &tensor, 1, sizeof tensor);
-}
-
 /* The oldest files declare no type, and some writers leave out a value that is zero or empty. So
  * either the declared type or a field's presence will do. */
 static Attribute convert_attribute(Reader *r, const Origin *at, const Onnx__AttributeProto *a)
@@ -162,14 +156,11 @@ static Attribute convert_attribute(Reader *r, const Origin *at, const Onnx__Attr
     } else if (IS(STRING, a->has_s)) {
         set_strings(r, &result, &a->s, 1);
     } else if (a->t) {
-        set_tensor(r, &result, dense_tensor(r, at, a->t));
+        attribute_set_tensor(r->model, &result, dense_tensor(r, at, a->t));
     } else if (a->sparse_tensor) {
-        set_tensor(r, &result, sparse_tensor(r, at, a->sparse_tensor));
+        attribute_set_tensor(r->model, &result, sparse_tensor(r, at, a->sparse_tensor));
     } else if (a->g) {
-        ModelGraph graph = convert_graph(r, a->g);
-
-        result.kind = ATTRIBUTE_GRAPH;
-        result.graph = arena_copy(&r->model->arena, &graph, 1, sizeof graph);
+        attribute_set_graph(r->model, &result, convert_graph(r, a->g));
     } else {
         if (IS(INTS, a->n_ints))
             set_ints(r, &result, a->ints, a->n_ints);

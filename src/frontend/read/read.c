@@ -61,7 +61,8 @@ static Model *model_from_json(Source source)
 /* Looks past comments too, so that JSON which starts with one is told so. */
 static char first_mark(const char *c)
 {
-    while (*(c += strspn(c, " \t\n")) == '#' || *c == '/')
+    while (*(c += strspn(c, " \t\n")) == '#' || strncmp(c, "//", 2) == 0 ||
+           strncmp(c, "/*", 2) == 0)
         c += strcspn(c, "\n");
     return *c;
 }
@@ -75,7 +76,9 @@ static Model *model_from_text(Source source)
     if (first == '{' || first == '[')
         return model_from_json(source);
 
-    reject(IN_FILE(source.path), "this text is not JSON");
+    Model *model = read_onnx_text(&source);
+    source_free(&source);
+    return model;
 }
 
 static Model *model_from_file(File file)

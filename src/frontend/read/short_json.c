@@ -11,8 +11,6 @@
 #include <string.h>
 #include <strings.h>
 
-enum { DEFAULT_OPSET = 17 };
-
 typedef struct {
     Json *json;
     Model *model;
@@ -237,25 +235,17 @@ static ModelTensor read_initializer(Reader *r, const cJSON *object)
     return t;
 }
 
-/* Integers if all of them are; minus zero is not. */
 static void read_numbers(Reader *r, Attribute *attribute, const cJSON *item)
 {
-    int64_t *ints = ARRAY(r, int64_t, attribute->count);
-    double *floats = ARRAY(r, double, attribute->count);
-    bool whole = true;
+    NumberList numbers = number_list(r->model, attribute, true);
 
     for (int i = 0; i < attribute->count; i++, item = item->next) {
         size_t length;
         const char *text = json_number_text(r->json, item, &length);
 
-        floats[i] = (float)json_number(r->json, item);
-        whole = whole && parse_integer(text, length, &ints[i]) && (ints[i] || *text != '-');
+        if (!number_list_set(&numbers, i, text, length))
+            json_reject(r->json, item, "expected a number here, like the first of the list");
     }
-    attribute->kind = whole ? ATTRIBUTE_INTS : ATTRIBUTE_FLOATS;
-    if (whole)
-        attribute->ints = ints;
-    else
-        attribute->floats = floats;
 }
 
 static bool is_word(const cJSON *item)
@@ -272,19 +262,11 @@ static Attribute read_attribute(Reader *r, const cJSON *member)
     const cJSON *item = attribute.is_list ? open_list(r, member, &attribute.count) : member;
 
     if (cJSON_IsObject(member) && json_member(r->json, member, "outputs")) {
-        ModelGraph *graph = ARRAY(r, ModelGraph, 1);
-
         json_check_keys(r->json, member,
                         KEYS("name", "inputs", "outputs", "initializers", "nodes"));
-        *graph = read_graph(r, member);
-        attribute.kind = ATTRIBUTE_GRAPH;
-        attribute.graph = graph;
+        attribute_set_graph(r->model, &attribute, read_graph(r, member));
     } else if (cJSON_IsObject(member)) {
-        ModelTensor *tensor = ARRAY(r, ModelTensor, 1);
-
-        *tensor = read_initializer(r, member);
-        attribute.kind = ATTRIBUTE_TENSOR;
-        attribute.tensor = tensor;
+        attribute_set_tensor(r->model, &attribute, read_initializer(r, member));
     } else if (is_word(item)) {
         const char **strings = ARRAY(r, const char *, attribute.count);
 
