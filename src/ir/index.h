@@ -31,6 +31,8 @@ Index index_scale(Index a, int64_t factor);
 /* a + b * factor */
 Index index_step(Index a, Index b, int64_t factor);
 bool index_equal(const Index *a, const Index *b);
+/* Whether they differ by a constant. */
+bool index_same_terms(const Index *a, const Index *b);
 int64_t index_min(const Index *a);
 int64_t index_max(const Index *a);
 

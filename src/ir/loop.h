@@ -1,11 +1,16 @@
 /* The loop IR: structured, typed vector code over buffers, from which LLVM IR and C are printed.
- * Values are immutable and visible to the end of their block; variables carry values further. */
+ * Values are immutable and visible to the end of their block; variables carry values further.
+ *
+ * A NODE_OP is what the hardware offers, and not total: a division does not overflow or divide by
+ * zero, a shift is by less than the width, a float that is cast to an integer fits it, and there is
+ * no sign or sigmoid. backend/cpu/math.h builds the operations of ir/scalar.h from these. */
 #ifndef NNC_IR_LOOP_H
 #define NNC_IR_LOOP_H
 
 #include "ir/index.h"
 #include "ir/scalar.h"
 #include "ir/tensor.h"
+#include "support/hash.h"
 
 /* Any lane count is allowed; code for C has one lane. Bool lanes are masks, stored as bytes. No
  * value is float16: those are loaded and stored as uint16. */
@@ -125,6 +130,8 @@ struct Function {
     Block body;
     int node_count, atom_count;
     bool may_fail;
+    bool external; /* defined by the program's prelude, under exactly this name; only in C */
+    Arena arena;   /* of the body */
 };
 
 /* A tensor of the generated interface. */
@@ -141,6 +148,9 @@ typedef struct {
     int64_t workspace_bytes;
     LIST(Buffer *) constants;
     LIST(Function *) functions;
+    const char *prelude;      /* C that precedes the functions, or NULL */
+    const char *declarations; /* more C for the header, or NULL */
+    HashTable constants_by_data, functions_by_code;
     Arena arena;
 } Program;
 
@@ -149,5 +159,13 @@ void program_free(Program *program);
 /* Takes over the caller's reference. Equal data is kept once. */
 Buffer *program_constant(Program *program, const char *name, Tensor *data);
 int64_t program_constant_bytes(const Program *program);
+const Function *program_entry(const Program *program);
+
+int type_bytes(Type type);
+bool type_equal(Type a, Type b);
+/* Points `first` at the addresses that a node uses, and returns their number. */
+int node_addresses(const Node *node, const Address **first);
+/* Visits each node before those in its bodies. */
+void block_walk(const Block *block, void (*visit)(const Node *, void *), void *context);
 
 #endif

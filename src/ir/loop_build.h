@@ -12,6 +12,8 @@ Coder *code_begin(Program *program, const char *name, const char *comment);
 /* Drops unused values, and adds the function to the program unless an equal one is there. Returns
  * the program's. Names and comments do not count, and parameters all stay. */
 const Function *code_end(Coder *c);
+/* Ends a function that has only parameters, as an external one. */
+const Function *code_end_external(Coder *c, bool may_fail);
 
 Buffer *code_parameter(Coder *c, const char *name, DType dtype, int64_t count);
 /* On the stack, and unset at first. */

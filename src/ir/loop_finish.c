@@ -1,0 +1,217 @@
+/* Ending a function: dropping what has no effect, and finding an equal function. */
+#include "ir/loop_coder.h"
+#include "support/text.h"
+
+#include <assert.h>
+#include <string.h>
+
+typedef struct {
+    const Coder *coder;
+    bool *node, *local; /* by id */
+    bool grew;
+} Liveness;
+
+static void mark(Liveness *live, bool *flag)
+{
+    live->grew |= !*flag;
+    *flag = true;
+}
+
+static bool has_effect(const Liveness *live, const Node *node)
+{
+    switch (node->kind) {
+    case NODE_SET:
+        return live->node[node->arg[0]->id];
+    case NODE_STORE:
+        return node->address->buffer->kind != BUFFER_LOCAL ||
+               live->local[node->address->buffer->id];
+    case NODE_PREFETCH:
+    case NODE_CALL:
+    case NODE_FAIL:
+    case NODE_PROBE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void mark_needs(Liveness *live, const Placement *place)
+{
+    const Address *address;
+
+    live->node[place->node->id] = true;
+    if (place->parent)
+        live->node[place->parent->id] = true;
+    for (int i = 0; i < COUNT_OF(place->node->arg) && place->node->arg[i]; i++) {
+        const Node *arg = place->node->arg[i];
+
+        if (arg->kind == NODE_VARIABLE)
+            mark(live, &live->node[arg->id]);
+        live->node[arg->id] = true;
+    }
+    for (int left = node_addresses(place->node, &address); left > 0; left--, address++) {
+        if (address->buffer && address->buffer->kind == BUFFER_LOCAL)
+            mark(live, &live->local[address->buffer->id]);
+        for (int i = 0; i < address->index.term_count; i++)
+            live->node[live->coder->atoms.at[address->index.term[i].atom->id].node->id] = true;
+    }
+}
+
+/* A node needs only earlier ones, except through variables and locals. So one backward sweep does,
+ * unless it finds more of those. */
+static void find_live(Liveness *live)
+{
+    do {
+        live->grew = false;
+        for (int id = live->coder->nodes.count - 1; id >= 0; id--) {
+            const Placement *place = &live->coder->nodes.at[id];
+
+            if (live->node[id] || has_effect(live, place->node))
+                mark_needs(live, place);
+        }
+    } while (live->grew);
+}
+
+/* Links the live nodes into their blocks, and numbers all that stays from 0. */
+static void keep_live(Coder *c, const Liveness *live)
+{
+    Function *f = &c->function;
+    int local_count = 0;
+
+    for (int id = 0; id < c->atoms.count; id++)
+        if (live->node[c->atoms.at[id].node->id])
+            c->atoms.at[id].atom->id = f->atom_count++;
+    for (int id = 0; id < f->locals.count; id++) {
+        if (live->local[id]) {
+            f->locals.at[id]->id = local_count;
+            f->locals.at[local_count++] = f->locals.at[id];
+        }
+    }
+    f->locals.count = local_count;
+    for (int id = 0; id < c->nodes.count; id++) {
+        Node *node = c->nodes.at[id].node;
+        Block *block = c->nodes.at[id].block;
+
+        if (!live->node[id])
+            continue;
+        node->id = f->node_count++;
+        *(block->last ? &block->last->next : &block->first) = node;
+        block->last = node;
+    }
+}
+
+#define PUT(key, ...) text_append(key, (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}))
+
+static int id_of(const Node *node)
+{
+    return node ? node->id : -1;
+}
+
+static void put_node(const Node *node, void *key)
+{
+    const Address *address;
+
+    PUT(key, node->kind, node->type.dtype, node->type.lanes, id_of(node->arg[0]),
+        id_of(node->arg[1]), id_of(node->arg[2]), id_of(node->next));
+    if (node->kind == NODE_CONST || node->kind == NODE_PROBE)
+        PUT(key, node->constant.i);
+    else if (node->kind == NODE_OP)
+        PUT(key, node->op);
+    else if (node->kind == NODE_MACHINE)
+        PUT(key, node->machine_op);
+    else if (node->kind == NODE_SHUFFLE)
+        text_append(key, node->picks, (size_t)node->type.lanes * sizeof *node->picks);
+    else if (node->kind == NODE_ATOM || node->kind == NODE_FOR)
+        PUT(key, node->atom->min, node->atom->max);
+    else if (node->kind == NODE_IF)
+        PUT(key, id_of(node->body.first), id_of(node->otherwise.first));
+    else if (node->kind == NODE_CALL)
+        PUT(key, node->callee->id);
+    for (int left = node_addresses(node, &address); left > 0; left--, address++) {
+        if (address->buffer)
+            PUT(key, address->buffer->kind, address->buffer->id);
+        PUT(key, address->index.constant, address->index.term_count);
+        for (int i = 0; i < address->index.term_count; i++)
+            PUT(key, address->index.term[i].atom->id, address->index.term[i].factor);
+    }
+}
+
+/* Bytes that are equal just when two functions are. */
+static Text function_key(const Function *f)
+{
+    Text key = {0};
+
+    PUT(&key, f->parameters.count, f->locals.count, f->external, f->may_fail);
+    if (f->external)
+        text_append(&key, f->name, strlen(f->name) + 1);
+    for (int i = 0; i < f->parameters.count; i++)
+        PUT(&key, f->parameters.at[i]->dtype, f->parameters.at[i]->count,
+            f->parameters.at[i]->written);
+    for (int i = 0; i < f->locals.count; i++)
+        PUT(&key, f->locals.at[i]->dtype, f->locals.at[i]->count);
+    block_walk(&f->body, put_node, &key);
+    return key;
+}
+
+static const Function *find_equal(const Program *program, const Text *key, uint64_t hash)
+{
+    size_t cursor = 0;
+
+    for (int i; (i = hash_table_next(&program->functions_by_code, hash, &cursor)) >= 0;) {
+        Text other = function_key(program->functions.at[i]);
+        bool equal = other.length == key->length && !memcmp(other.bytes, key->bytes, key->length);
+
+        free(other.bytes);
+        if (equal)
+            return program->functions.at[i];
+    }
+    return NULL;
+}
+
+/* Takes over what `f` owns. */
+static const Function *intern(Program *program, Function *f)
+{
+    Text key = function_key(f);
+    uint64_t hash = hash_bytes(key.bytes, key.length);
+    const Function *equal = find_equal(program, &key, hash);
+
+    free(key.bytes);
+    if (equal) {
+        free(f->parameters.at);
+        free(f->locals.at);
+        arena_free(&f->arena);
+        return equal;
+    }
+    f->id = program->functions.count;
+    hash_table_add(&program->functions_by_code, hash, f->id);
+    LIST_PUSH(program->functions, arena_copy(&program->arena, f, 1, sizeof *f));
+    return program->functions.at[f->id];
+}
+
+const Function *code_end(Coder *c)
+{
+    Liveness live = {c, NEW_ARRAY(bool, c->nodes.count), NEW_ARRAY(bool, c->function.locals.count),
+                     false};
+
+    assert(c->scopes.count == 1);
+    find_live(&live);
+    keep_live(c, &live);
+    free(live.node);
+    free(live.local);
+
+    const Function *function = intern(c->program, &c->function);
+    free(c->nodes.at);
+    free(c->atoms.at);
+    free(c->scopes.at);
+    free(c->known.at);
+    free(c);
+    return function;
+}
+
+const Function *code_end_external(Coder *c, bool may_fail)
+{
+    assert(c->nodes.count == 0);
+    c->function.external = true;
+    c->function.may_fail = may_fail;
+    return code_end(c);
+}
