@@ -3,13 +3,8 @@
 #ifndef NNC_BACKEND_HEADER_H
 #define NNC_BACKEND_HEADER_H
 
+#include "backend/names.h"
 #include "ir/loop.h"
-#include "support/text.h"
-
-/* Any text as a name that is legal and not reserved in C and C++, for free(). */
-char *c_identifier(const char *text);
-/* Appends any text so that it can stand in a one-line C comment. */
-void append_comment_text(Text *out, const char *text);
 
 /* The whole .h file. */
 Text header_text(const Program *program, const char *prefix);

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-typedef enum { ISA_OTHER, ISA_X86, ISA_ARMV7, ISA_AARCH64 } Isa;
+typedef enum { ISA_OTHER, ISA_X86, ISA_ARMV7, ISA_AARCH64, ISA_WASM } Isa;
 
 /* The widest MACHINE_DOT that is one or two instructions. */
 typedef enum { DOT_NONE, DOT_I16, DOT_U8_I8, DOT_I8_I8 } DotProduct;
@@ -22,6 +22,7 @@ typedef struct {
     bool byte_popcount;     /* so is MACHINE_POPCOUNT on vectors of uint8 */
     bool word_popcount;     /* and on vectors of uint32 */
     bool flushes_denormals; /* in vectors */
+    bool lacks_rounding;    /* floor, ceil and round of floats would be calls, lane by lane */
     DotProduct dot;
 } Target;
 

@@ -1,0 +1,274 @@
+#include "backend/cpu/math.h"
+
+#include "backend/cpu/elementary.h"
+
+#include <assert.h>
+#include <math.h>
+
+static Node *integer(Coder *c, const Node *like, int64_t value)
+{
+    return code_const(c, like->type, (Scalar){.i = value});
+}
+
+static Node *with_integer(Coder *c, ScalarOp op, Node *x, int64_t value)
+{
+    return code_binary(c, op, x, integer(c, x, value));
+}
+
+static Node *as_unsigned(Coder *c, Node *x)
+{
+    return code_bitcast(c, x, dtype_of(KIND_UNSIGNED, dtype_size(x->type.dtype)));
+}
+
+static bool is_number(const Node *x, double value)
+{
+    return x->kind == NODE_CONST && scalar_to_double(x->type.dtype, x->constant) == value;
+}
+
+static bool flushes(const Target *target, const Node *x)
+{
+    return target->flushes_denormals && x->type.dtype == F32 && x->type.lanes > 1;
+}
+
+/* From the bits of a float. Less 1, those of the positive floats are the lowest unsigned ones. */
+static Node *bits_are_positive(Coder *c, Node *bits)
+{
+    Node *infinity = as_unsigned(c, code_number(c, (Type){F32, 1}, INFINITY));
+
+    return code_binary(c, OP_LT, with_integer(c, OP_SUB, bits, 1), infinity);
+}
+
+/* x op y, where one of them is a constant zero, without float instructions. */
+static Node *compare_bits_with_zero(Coder *c, ScalarOp op, Node *x, Node *y)
+{
+    Node *value = is_number(x, 0) ? y : x, *bits = as_unsigned(c, value);
+    Node *is_zero = with_integer(c, OP_EQ, code_magnitude_bits(c, value), 0);
+
+    if (op == OP_EQ)
+        return is_zero;
+
+    Node *holds =
+        bits_are_positive(c, value == y ? bits : with_integer(c, OP_XOR, bits, INT32_MIN));
+    return op == OP_LT ? holds : code_binary(c, OP_OR, holds, is_zero);
+}
+
+static Node *compare(Coder *c, const Target *target, ScalarOp op, Node *x, Node *y)
+{
+    if ((flushes(target, x) && is_number(y, 0)) || (flushes(target, y) && is_number(x, 0)))
+        return compare_bits_with_zero(c, op, x, y);
+    return code_binary(c, op, x, y);
+}
+
+static Node *sign(Coder *c, const Target *target, Node *x)
+{
+    Node *zero = code_number(c, x->type, 0);
+    Node *result =
+        code_select(c, compare(c, target, OP_LT, zero, x), code_number(c, x->type, 1), zero);
+
+    return code_select(c, compare(c, target, OP_LT, x, zero), code_number(c, x->type, -1), result);
+}
+
+static Node *extremum(Coder *c, ScalarOp op, Node *x, Node *y)
+{
+    Node *bound = x->kind == NODE_CONST ? x : y, *value = bound == x ? y : x;
+
+    if (!dtype_is_float(x->type.dtype) || bound->kind != NODE_CONST || isnan(bound->constant.f))
+        return code_binary(c, op, x, y);
+    return code_machine(c, op == OP_MIN ? MACHINE_LESSER : MACHINE_GREATER, x->type, bound, value,
+                        NULL);
+}
+
+/* Floats from 2^23 on are whole, so adding that rounds a smaller magnitude to even. */
+static Node *round_by_addition(Coder *c, ScalarOp op, Node *x)
+{
+    Node *magnitude = code_unary(c, OP_ABS, x), *large = code_number(c, x->type, 0x1p23);
+    Node *whole = code_binary(c, OP_SUB, code_binary(c, OP_ADD, magnitude, large), large);
+
+    if (op != OP_ROUND) {
+        /* Integer comparisons still see denormals. */
+        Node *was = code_float_bits(c, magnitude), *is = code_float_bits(c, whole);
+        Node *up = code_select(c, code_binary(c, OP_LT, is, was),
+                               code_with_number(c, OP_ADD, whole, 1), whole);
+        Node *down = code_select(c, code_binary(c, OP_LT, was, is),
+                                 code_with_number(c, OP_SUB, whole, 1), whole);
+        Node *negative = with_integer(c, OP_LT, code_float_bits(c, x), 0);
+
+        whole = op == OP_FLOOR ? code_select(c, negative, up, down)
+                               : code_select(c, negative, down, up);
+    }
+    whole = code_with_sign(c, whole, x);
+    return code_select(c, code_binary(c, OP_LT, magnitude, large), whole, x);
+}
+
+/* Dividing by 0 or -1 can trap, so those divide by 1, which also gives their remainder. */
+static Node *divide_integers(Coder *c, ScalarOp op, Node *x, Node *y)
+{
+    Node *by_zero = with_integer(c, OP_EQ, y, 0);
+    Node *negates = dtype_kind(y->type.dtype) == KIND_SIGNED ? with_integer(c, OP_EQ, y, -1)
+                                                             : integer(c, by_zero, 0);
+    Node *special = code_binary(c, OP_OR, by_zero, negates);
+    Node *result = code_binary(c, op, x, code_select(c, special, integer(c, y, 1), y));
+
+    if (op == OP_REM)
+        return result;
+    result = code_select(c, negates, code_unary(c, OP_NEG, x), result);
+    return code_select(c, by_zero, integer(c, x, 0), result);
+}
+
+static Node *shift(Coder *c, ScalarOp op, Node *x, Node *amount)
+{
+    int width = 8 * dtype_size(x->type.dtype);
+    Node *in_range = with_integer(c, OP_LT, as_unsigned(c, amount), width);
+    Node *limited = code_select(c, in_range, amount, integer(c, amount, width - 1));
+    Node *result = code_binary(c, op, x, limited);
+
+    if (op == OP_SHR && dtype_kind(x->type.dtype) == KIND_SIGNED)
+        return result;
+    return code_select(c, in_range, result, integer(c, x, 0));
+}
+
+static Node *power(Coder *c, Node *x, Node *y)
+{
+    Node *square = code_binary(c, OP_MUL, x, x);
+
+    if (is_number(y, 2))
+        return square;
+    return is_number(y, 3) ? code_binary(c, OP_MUL, square, x) : code_binary(c, OP_POW, x, y);
+}
+
+static Node *unary(Coder *c, const Target *target, ScalarOp op, Node *x)
+{
+    static Node *(*const elementary[SCALAR_OP_COUNT])(Coder *, Node *) = {
+        [OP_EXP] = code_exp,         [OP_LOG] = code_log, [OP_TANH] = code_tanh,
+        [OP_SIGMOID] = code_sigmoid, [OP_ERF] = code_erf,
+    };
+    bool rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
+
+    if (x->kind == NODE_CONST)
+        return code_unary(c, op, x);
+    if (x->type.dtype == F32 && elementary[op])
+        return elementary[op](c, x);
+    if (x->type.dtype == F32 && rounds && target->lacks_rounding)
+        return round_by_addition(c, op, x);
+    if (op == OP_SIGN)
+        return sign(c, target, x);
+    if (op == OP_SIGMOID) {
+        Node *one = code_number(c, x->type, 1);
+        Node *e = code_unary(c, OP_EXP, code_unary(c, OP_NEG, x));
+
+        return code_binary(c, OP_DIV, one, code_binary(c, OP_ADD, one, e));
+    }
+    return code_unary(c, op, x);
+}
+
+static Node *binary(Coder *c, const Target *target, ScalarOp op, Node *x, Node *y)
+{
+    if (x->type.lanes == 1)
+        x = code_repeat(c, x, y->type.lanes);
+    if (y->type.lanes == 1)
+        y = code_repeat(c, y, x->type.lanes);
+    if (scalar_op_compares(op))
+        return compare(c, target, op, x, y);
+    if (op == OP_MIN || op == OP_MAX)
+        return extremum(c, op, x, y);
+    if (op == OP_SHL || op == OP_SHR)
+        return shift(c, op, x, y);
+    if ((op == OP_DIV || op == OP_REM) && dtype_is_integer(x->type.dtype))
+        return divide_integers(c, op, x, y);
+    return op == OP_POW ? power(c, x, y) : code_binary(c, op, x, y);
+}
+
+Node *code_math(Coder *c, const Target *target, ScalarOp op, Node *const *args)
+{
+    if (op == OP_SELECT)
+        return code_select(c, args[0], args[1], args[2]);
+    if (scalar_op_info(op)->arity == 1)
+        return unary(c, target, op, args[0]);
+    return binary(c, target, op, args[0], args[1]);
+}
+
+enum {
+    HALF_MANTISSA_BITS = 10,
+    HALF_BIAS = 15,
+    HALF_SIGN = 0x8000,
+    HALF_INFINITY = 0x7c00,
+    HALF_NAN = 0x7e00
+};
+
+static Node *widen_half(Coder *c, Node *half)
+{
+    Node *bits = code_cast(c, half, I32), *magnitude = with_integer(c, OP_AND, bits, HALF_SIGN - 1);
+    Node *moved = with_integer(c, OP_SHL, magnitude, 23 - HALF_MANTISSA_BITS);
+    Node *rebias =
+        code_select(c, with_integer(c, OP_LT, magnitude, HALF_INFINITY),
+                    integer(c, bits, (127 - HALF_BIAS) << 23), integer(c, bits, (255 - 31) << 23));
+    Node *normal = code_bitcast(c, code_binary(c, OP_ADD, moved, rebias), F32);
+    Node *denormal = code_with_number(c, OP_MUL, code_cast(c, magnitude, F32), 0x1p-24);
+    Node *is_denormal = with_integer(c, OP_LT, magnitude, 1 << HALF_MANTISSA_BITS);
+    Node *sign_on_top = code_bitcast(c, with_integer(c, OP_SHL, bits, 16), F32);
+
+    return code_with_sign(c, code_select(c, is_denormal, denormal, normal), sign_on_top);
+}
+
+/* Rounds a float or a double once, with ties to even. */
+static Node *narrow_to_half(Coder *c, Node *x)
+{
+    int mantissa_bits = x->type.dtype == F32 ? 23 : 52, bias = x->type.dtype == F32 ? 127 : 1023;
+    int dropped = mantissa_bits - HALF_MANTISSA_BITS;
+    Node *magnitude = code_unary(c, OP_ABS, x), *bits = code_float_bits(c, magnitude);
+
+    int64_t rebias = (int64_t)(bias - HALF_BIAS) << mantissa_bits;
+    Node *odd = with_integer(c, OP_AND, with_integer(c, OP_SHR, bits, dropped), 1);
+    Node *nudged = with_integer(c, OP_ADD, bits, (INT64_C(1) << (dropped - 1)) - 1 - rebias);
+    Node *normal = with_integer(c, OP_SHR, code_binary(c, OP_ADD, nudged, odd), dropped);
+
+    /* The last place of this number is worth 2^-24, as is that of a denormal half. */
+    Node *shifter = code_number(c, x->type, ldexp(1, mantissa_bits - 24));
+    Node *shifted = code_float_bits(c, code_binary(c, OP_ADD, magnitude, shifter));
+    Node *denormal = code_binary(c, OP_SUB, shifted, code_float_bits(c, shifter));
+
+    Node *half = with_integer(c, OP_MIN, normal, HALF_INFINITY);
+    half = code_select(c, code_with_number(c, OP_LT, magnitude, 0x1p-14), denormal, half);
+    half = code_select(c, code_binary(c, OP_EQ, x, x), half, integer(c, half, HALF_NAN));
+
+    Node *top = with_integer(c, OP_SHR, code_float_bits(c, x), 8 * dtype_size(x->type.dtype) - 16);
+    return code_cast(c, code_binary(c, OP_OR, half, with_integer(c, OP_AND, top, HALF_SIGN)), U16);
+}
+
+static Node *saturate(Coder *c, Node *x, DType to)
+{
+    double lowest = scalar_to_double(to, dtype_lowest(to));
+    double highest = scalar_to_double(to, dtype_highest(to));
+    Node *zero = code_number(c, x->type, 0);
+    Node *raised = extremum(c, OP_MAX, x, code_number(c, x->type, lowest));
+
+    if (dtype_size(to) < dtype_size(x->type.dtype)) {
+        Node *clamped = extremum(c, OP_MIN, raised, code_number(c, x->type, highest));
+
+        return code_cast(c, code_select(c, code_binary(c, OP_EQ, x, x), clamped, zero), to);
+    }
+
+    /* The highest integer is no float, and rounds to the power of two above it. */
+    Node *beyond = code_number(c, x->type, highest);
+    Node *fitting =
+        code_cast(c, code_select(c, code_binary(c, OP_LT, x, beyond), raised, zero), to);
+    return code_select(c, code_binary(c, OP_LE, beyond, x),
+                       code_const(c, fitting->type, dtype_highest(to)), fitting);
+}
+
+Node *code_convert(Coder *c, const Target *target, Node *x, DType from, DType to)
+{
+    assert(x->type.dtype == (from == F16 ? U16 : from));
+    if (from == to)
+        return x;
+    if (from == F16)
+        return code_convert(c, target, widen_half(c, x), F32, to);
+    /* An integer that float rounds is beyond float16 in any case. */
+    if (to == F16)
+        return narrow_to_half(c, from == F64 ? x : code_cast(c, x, F32));
+    if (to == BOOL)
+        return code_unary(c, OP_NOT, compare(c, target, OP_EQ, x, code_number(c, x->type, 0)));
+    if (dtype_is_float(from) && dtype_is_integer(to) && x->kind != NODE_CONST)
+        return saturate(c, x, to);
+    return code_cast(c, x, to);
+}

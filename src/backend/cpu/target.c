@@ -1,0 +1,8 @@
+#include "backend/cpu/target.h"
+
+const Target *portable_target(void)
+{
+    static const Target portable = {.name = "portable C", .registers = 16, .word_bytes = 8};
+
+    return &portable;
+}

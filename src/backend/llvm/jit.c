@@ -1,0 +1,99 @@
+#include "backend/llvm/jit.h"
+
+#include "backend/llvm/machine.h"
+#include "backend/llvm/translate.h"
+#include "backend/usage.h"
+#include "support/diagnostic.h"
+
+#include <llvm-c/LLJIT.h>
+#include <string.h>
+
+/* Smaller constants go into the module, where LLVM can fold them. */
+enum { LEAST_OUTSIDE_BYTES = 4096 };
+
+typedef int (*Invoke)(const void *const *inputs, void *const *outputs, void *workspace);
+
+typedef struct {
+    Executable base;
+    LLVMOrcLLJITRef jit;
+    Invoke invoke;
+    void *workspace;
+    LIST(void *) blocks; /* to free */
+} Compiled;
+
+static int run(Executable *self, const void *const *inputs, void *const *outputs)
+{
+    const Compiled *compiled = (Compiled *)self;
+
+    return compiled->invoke(inputs, outputs, compiled->workspace);
+}
+
+static void destroy(Executable *self)
+{
+    Compiled *compiled = (Compiled *)self;
+
+    llvm_require(LLVMOrcDisposeLLJIT(compiled->jit), "unloading code");
+    for (int i = 0; i < compiled->blocks.count; i++)
+        free(compiled->blocks.at[i]);
+    free(compiled->blocks.at);
+    free(compiled);
+}
+
+static void *allocate_aligned(Compiled *compiled, size_t bytes)
+{
+    char *block = allocate(bytes + BUFFER_ALIGNMENT, 1);
+
+    LIST_PUSH(compiled->blocks, block);
+    return block + BUFFER_ALIGNMENT - (uintptr_t)block % BUFFER_ALIGNMENT;
+}
+
+/* One aligned copy, against the three that the way through an object file takes. */
+static const void **place_constants(Compiled *compiled, const Program *program)
+{
+    const void **addresses = NEW_ARRAY(const void *, program->constants.count);
+
+    for (int id = 0; id < program->constants.count; id++) {
+        const Tensor *data = program->constants.at[id]->data;
+        size_t bytes = tensor_bytes(data);
+
+        if (bytes >= LEAST_OUTSIDE_BYTES)
+            addresses[id] = memcpy(allocate_aligned(compiled, bytes), data->data, bytes);
+    }
+    return addresses;
+}
+
+static LLVMMemoryBufferRef compile_object(Compiled *compiled, const Program *program,
+                                          const Target *target, const Probe *probe)
+{
+    const void **addresses = place_constants(compiled, program);
+    ModuleOptions options = {target, machine_new(target), "net", .probe = probe,
+                             .constant_addresses = addresses};
+    LLVMModuleRef module = translate_program(program, &options);
+    LLVMMemoryBufferRef object;
+    char *message;
+
+    if (LLVMTargetMachineEmitToMemoryBuffer(options.machine, module, LLVMObjectFile, &message,
+                                            &object))
+        reject(NULL, "LLVM cannot generate code for %s: %s", target->name, message);
+    module_free(module);
+    LLVMDisposeTargetMachine(options.machine);
+    free(addresses);
+    return object;
+}
+
+Executable *jit_compile(const Program *program, const Target *target, const Probe *probe)
+{
+    Compiled *compiled = NEW(Compiled);
+    LLVMMemoryBufferRef object = compile_object(compiled, program, target, probe);
+    LLVMOrcExecutorAddress address;
+
+    llvm_require(LLVMOrcCreateLLJIT(&compiled->jit, NULL), "starting its JIT");
+    llvm_require(LLVMOrcLLJITAddObjectFile(compiled->jit,
+                                           LLVMOrcLLJITGetMainJITDylib(compiled->jit), object),
+                 "loading code");
+    llvm_require(LLVMOrcLLJITLookup(compiled->jit, &address, "net_invoke"), "linking code");
+    compiled->base = (Executable){run, destroy};
+    compiled->invoke = (Invoke)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+    compiled->workspace = allocate_aligned(compiled, (size_t)program->workspace_bytes);
+    return &compiled->base;
+}

@@ -1,0 +1,27 @@
+/* LLVM's knowledge of processors. Only a target's triple, cpu and features are read. */
+#ifndef NNC_BACKEND_LLVM_MACHINE_H
+#define NNC_BACKEND_LLVM_MACHINE_H
+
+#include "backend/cpu/target.h"
+
+#include <llvm-c/Error.h>
+#include <llvm-c/TargetMachine.h>
+
+/* Must come before any other use of LLVM. It may be repeated. */
+void llvm_start(void);
+/* Rejects with LLVM's message, if there is an error. */
+void llvm_require(LLVMErrorRef error, const char *doing);
+
+/* Rejects a triple, cpu or feature that LLVM does not know. */
+void machine_validate(const Target *target);
+LLVMTargetMachineRef machine_new(const Target *target);
+/* Whether `target` has every instruction of this cpu and these features. */
+bool machine_includes(const Target *target, const char *cpu, const char *features);
+
+/* An empty module in a context of its own. */
+LLVMModuleRef module_new(const char *name, const Target *target, LLVMTargetMachineRef machine);
+void module_free(LLVMModuleRef module);
+void module_run_passes(LLVMModuleRef module, LLVMTargetMachineRef machine, const char *passes);
+void function_set_option(LLVMValueRef function, const char *key, const char *value);
+
+#endif

@@ -1,0 +1,212 @@
+/* The module: constants, functions, the public interface and the passes. */
+#include "backend/llvm/machine.h"
+#include "backend/llvm/translator.h"
+#include "support/diagnostic.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <llvm-c/Analysis.h>
+#include <string.h>
+
+/* The loop IR comes vectorised and unrolled, so only a tidying is left. */
+static const char OPTIMISING_PASSES[] =
+    "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(licm),early-cse)";
+static const char READING_PASSES[] = "function(mem2reg,early-cse,simplifycfg)";
+
+/* An entry with more calls than this is not optimised: that takes quadratic time, and gains
+ * nothing. */
+enum { MOST_OPTIMISED_CALLS = 500 };
+
+void add_attribute(LLVMValueRef function, LLVMAttributeIndex position, const char *name)
+{
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+
+    assert(kind != 0);
+    LLVMAddAttributeAtIndex(function, position, LLVMCreateEnumAttribute(context, kind, 0));
+}
+
+LLVMValueRef begin_function(Translator *t, const char *name, LLVMTypeRef type)
+{
+    LLVMValueRef function = LLVMAddFunction(t->module, name, type);
+
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    add_attribute(function, LLVMAttributeFunctionIndex, "nounwind");
+    function_set_option(function, "target-cpu", t->target->cpu);
+    function_set_option(function, "target-features", t->target->features);
+    if (t->target->isa == ISA_X86) {
+        /* Otherwise Intel's tuning cuts 512-bit vectors in two. */
+        function_set_option(function, "prefer-vector-width", "512");
+        function_set_option(function, "min-legal-vector-width", "512");
+    }
+    LLVMPositionBuilderAtEnd(t->builder,
+                             LLVMAppendBasicBlockInContext(t->context, function, "entry"));
+    return function;
+}
+
+LLVMValueRef call_function(Translator *t, LLVMValueRef function, LLVMValueRef *args)
+{
+    return LLVMBuildCall2(t->builder, LLVMGlobalGetValueType(function), function, args,
+                          LLVMCountParams(function), "");
+}
+
+LLVMValueRef host_pointer(Translator *t, uintptr_t address)
+{
+    return LLVMConstIntToPtr(LLVMConstInt(t->word, address, false), t->pointer);
+}
+
+/* The dot keeps it apart from every name in C. */
+static const char *private_name(Translator *t, const char *name)
+{
+    return arena_format(&t->usage.arena, "%s.%s", t->options->prefix, name);
+}
+
+static LLVMValueRef add_constant(Translator *t, const Buffer *buffer)
+{
+    const void *const *addresses = t->options->constant_addresses;
+
+    if (addresses && addresses[buffer->id])
+        return host_pointer(t, (uintptr_t)addresses[buffer->id]);
+
+    LLVMValueRef bytes =
+        LLVMConstStringInContext2(t->context, buffer->data->data, tensor_bytes(buffer->data), true);
+    LLVMValueRef global =
+        LLVMAddGlobal(t->module, LLVMTypeOf(bytes), private_name(t, buffer->name));
+
+    LLVMSetInitializer(global, bytes);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, BUFFER_ALIGNMENT);
+    return global;
+}
+
+static LLVMTypeRef taking_pointers(Translator *t, LLVMTypeRef result, int count)
+{
+    LLVMTypeRef *parameters = ARENA_ARRAY(&t->usage.arena, LLVMTypeRef, count);
+
+    for (int i = 0; i < count; i++)
+        parameters[i] = t->pointer;
+    return LLVMFunctionType(result, parameters, (unsigned)count, false);
+}
+
+static void count_call(const Node *node, void *count)
+{
+    *(int *)count += node->kind == NODE_CALL;
+}
+
+static void add_function(Translator *t, const Function *function)
+{
+    LLVMTypeRef result =
+        function->may_fail ? integer_type(t, 32, 1) : LLVMVoidTypeInContext(t->context);
+    LLVMValueRef added = begin_function(t, private_name(t, function->name),
+                                        taking_pointers(t, result, function->parameters.count));
+    int calls = 0;
+
+    assert(!function->external);
+    add_attribute(added, LLVMAttributeFunctionIndex, "noinline");
+    block_walk(&function->body, count_call, &calls);
+    if (calls > MOST_OPTIMISED_CALLS)
+        add_attribute(added, LLVMAttributeFunctionIndex, "optnone");
+    for (int i = 0; i < function->parameters.count; i++) {
+        const Buffer *parameter = function->parameters.at[i];
+
+        LLVMSetValueName2(LLVMGetParam(added, (unsigned)i), parameter->name,
+                          strlen(parameter->name));
+        add_attribute(added, (unsigned)i + 1, "noalias");
+        if (!parameter->written)
+            add_attribute(added, (unsigned)i + 1, "readonly");
+    }
+    t->functions[function->id] = added;
+    translate_body(t, function);
+}
+
+static LLVMValueRef begin_public(Translator *t, const char *suffix, LLVMTypeRef result, int count)
+{
+    const char *name = arena_format(&t->usage.arena, "%s_%s", t->options->prefix, suffix);
+    LLVMValueRef function = begin_function(t, name, taking_pointers(t, result, count));
+
+    LLVMSetLinkage(function, LLVMExternalLinkage);
+    if (strncmp(t->target->triple, "wasm", 4) == 0)
+        function_set_option(function, "wasm-export-name", name);
+    return function;
+}
+
+static void return_entry_status(Translator *t, const Function *entry, LLVMValueRef *pointers)
+{
+    LLVMValueRef status = call_function(t, t->functions[entry->id], pointers);
+
+    LLVMBuildRet(t->builder, entry->may_fail ? status : LLVMConstNull(integer_type(t, 32, 1)));
+}
+
+static void add_interface(Translator *t, const Program *program)
+{
+    const Function *entry = program_entry(program);
+    int inputs = program->inputs.count, count = entry->parameters.count;
+    LLVMValueRef *pointers = ARENA_ARRAY(&t->usage.arena, LLVMValueRef, count);
+    LLVMTypeRef status = integer_type(t, 32, 1);
+
+    assert(count == inputs + program->outputs.count + 1);
+    begin_public(t, "workspace_size", t->word, 0);
+    LLVMBuildRet(t->builder, LLVMConstInt(t->word, (uint64_t)program->workspace_bytes, false));
+
+    LLVMGetParams(begin_public(t, "run", status, count), pointers);
+    return_entry_status(t, entry, pointers);
+
+    LLVMValueRef invoke = begin_public(t, "invoke", status, 3);
+    for (int i = 0; i < count - 1; i++) {
+        LLVMValueRef at = LLVMConstInt(t->word, (unsigned)(i < inputs ? i : i - inputs), false);
+        LLVMValueRef list = LLVMGetParam(invoke, i >= inputs);
+
+        pointers[i] = LLVMBuildLoad2(t->builder, t->pointer,
+                                     LLVMBuildGEP2(t->builder, t->pointer, list, &at, 1, ""), "");
+    }
+    pointers[count - 1] = LLVMGetParam(invoke, 2);
+    return_entry_status(t, entry, pointers);
+}
+
+static void require_addressable(const Program *program, const Target *target)
+{
+    const Function *entry = program_entry(program);
+    int64_t largest = program_constant_bytes(program);
+
+    for (int i = 0; i < entry->parameters.count; i++) {
+        int64_t bytes = entry->parameters.at[i]->count * dtype_size(entry->parameters.at[i]->dtype);
+
+        largest = bytes > largest ? bytes : largest;
+    }
+    if (target->word_bytes == 4 && largest > INT32_MAX)
+        reject(NULL, "a buffer of %" PRId64 " bytes is too large for %s; choose a 64-bit --target",
+               largest, target->name);
+}
+
+LLVMModuleRef translate_program(const Program *program, const ModuleOptions *options)
+{
+    require_addressable(program, options->target);
+
+    Translator t = {options, options->target, .usage = program_usage(program)};
+    t.module = module_new(options->prefix, t.target, options->machine);
+    t.context = LLVMGetModuleContext(t.module);
+    t.builder = LLVMCreateBuilderInContext(t.context);
+    t.word = integer_type(&t, 8 * t.target->word_bytes, 1);
+    t.pointer = LLVMPointerTypeInContext(t.context, 0);
+    t.functions = ARENA_ARRAY(&t.usage.arena, LLVMValueRef, program->functions.count);
+    t.constants = ARENA_ARRAY(&t.usage.arena, LLVMValueRef, program->constants.count);
+    LLVMContextSetDiscardValueNames(t.context, !options->for_reading);
+
+    for (int id = 0; id < program->constants.count; id++)
+        if (t.usage.constant[id])
+            t.constants[id] = add_constant(&t, program->constants.at[id]);
+    for (int id = 0; id < program->functions.count; id++)
+        if (t.usage.function[id])
+            add_function(&t, program->functions.at[id]);
+    add_interface(&t, program);
+    LLVMDisposeBuilder(t.builder);
+    arena_free(&t.usage.arena);
+    free(t.known.at);
+
+    LLVMVerifyModule(t.module, LLVMAbortProcessAction, NULL);
+    module_run_passes(t.module, options->machine,
+                      options->for_reading ? READING_PASSES : OPTIMISING_PASSES);
+    return t.module;
+}

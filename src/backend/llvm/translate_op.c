@@ -1,0 +1,136 @@
+/* NODE_OP as LLVM instructions. */
+#include "backend/llvm/translator.h"
+
+#include <assert.h>
+#include <stdio.h>
+
+/* Each table has a column for bool, signed, unsigned and float operands: the order of DTypeKind. */
+static const LLVMOpcode opcodes[SCALAR_OP_COUNT][4] = {
+    [OP_ADD] = {0, LLVMAdd, LLVMAdd, LLVMFAdd},
+    [OP_SUB] = {0, LLVMSub, LLVMSub, LLVMFSub},
+    [OP_MUL] = {0, LLVMMul, LLVMMul, LLVMFMul},
+    [OP_DIV] = {0, LLVMSDiv, LLVMUDiv, LLVMFDiv},
+    [OP_REM] = {0, LLVMSRem, LLVMURem, LLVMFRem},
+    [OP_AND] = {LLVMAnd, LLVMAnd, LLVMAnd},
+    [OP_OR] = {LLVMOr, LLVMOr, LLVMOr},
+    [OP_XOR] = {LLVMXor, LLVMXor, LLVMXor},
+    [OP_SHL] = {0, LLVMShl, LLVMShl},
+    [OP_SHR] = {0, LLVMAShr, LLVMLShr},
+};
+
+static const int predicates[SCALAR_OP_COUNT][4] = {
+    [OP_EQ] = {LLVMIntEQ, LLVMIntEQ, LLVMIntEQ, LLVMRealOEQ},
+    [OP_LT] = {0, LLVMIntSLT, LLVMIntULT, LLVMRealOLT},
+    [OP_LE] = {0, LLVMIntSLE, LLVMIntULE, LLVMRealOLE},
+};
+
+static const char *const intrinsics[SCALAR_OP_COUNT][4] = {
+    [OP_ABS] = {NULL, "llvm.abs", NULL, "llvm.fabs"}, [OP_MIN] = {NULL, "llvm.smin", "llvm.umin"},
+    [OP_MAX] = {NULL, "llvm.smax", "llvm.umax"},      [OP_FLOOR] = {[KIND_FLOAT] = "llvm.floor"},
+    [OP_CEIL] = {[KIND_FLOAT] = "llvm.ceil"},         [OP_ROUND] = {[KIND_FLOAT] = "llvm.rint"},
+    [OP_SQRT] = {[KIND_FLOAT] = "llvm.sqrt"},
+};
+
+static LLVMValueRef cast(Translator *t, LLVMValueRef x, DType from, Type to)
+{
+    LLVMBuilderRef b = t->builder;
+    LLVMTypeRef type = value_type(t, to);
+    bool is_signed = dtype_kind(from) == KIND_SIGNED;
+
+    if (dtype_is_float(from) && dtype_is_float(to.dtype))
+        return LLVMBuildFPCast(b, x, type, "");
+    if (dtype_is_float(to.dtype))
+        return LLVMBuildCast(b, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type, "");
+    if (!dtype_is_float(from))
+        return LLVMBuildIntCast2(b, x, type, is_signed, "");
+    /* Processors convert to int32, which holds every narrower type. */
+    if (dtype_size(to.dtype) < 4)
+        return LLVMBuildTrunc(b, cast(t, x, from, (Type){I32, to.lanes}), type, "");
+    return LLVMBuildCast(b, dtype_kind(to.dtype) == KIND_SIGNED ? LLVMFPToSI : LLVMFPToUI, x, type,
+                         "");
+}
+
+static LLVMValueRef call_libm(Translator *t, const Node *node, const LLVMValueRef *args)
+{
+    const ScalarOpInfo *info = scalar_op_info(node->op);
+    LLVMTypeRef element = value_type(t, (Type){node->type.dtype, 1});
+    LLVMValueRef result = LLVMGetPoison(value_type(t, node->type));
+    char name[16];
+
+    assert(info->libm);
+    snprintf(name, sizeof name, "%s%s", info->libm, node->type.dtype == F32 ? "f" : "");
+
+    LLVMValueRef function = LLVMGetNamedFunction(t->module, name);
+    if (!function)
+        function = LLVMAddFunction(
+            t->module, name,
+            LLVMFunctionType(element, TYPES(element, element), (unsigned)info->arity, false));
+    for (int lane = 0; lane < node->type.lanes; lane++) {
+        LLVMValueRef operands[2];
+
+        for (int i = 0; i < info->arity; i++)
+            operands[i] = get_lane(t, args[i], lane);
+        result = set_lane(t, result, lane, call_function(t, function, operands));
+    }
+    return result;
+}
+
+LLVMValueRef float_extremum(Translator *t, Type type, bool greater, bool total, LLVMValueRef x,
+                            LLVMValueRef y)
+{
+    LLVMBuilderRef b = t->builder;
+    Isa isa = t->target->isa;
+
+    if (isa == ISA_AARCH64 || (isa == ISA_ARMV7 && type.dtype == F32 && type.lanes > 1))
+        return call_intrinsic(t, greater ? "llvm.maximum" : "llvm.minimum", TYPES(LLVMTypeOf(x)),
+                              VALUES(x, y));
+
+    LLVMValueRef first = LLVMBuildFCmp(b, greater ? LLVMRealOGT : LLVMRealOLT, x, y, "");
+    LLVMValueRef result = LLVMBuildSelect(b, first, x, y, "");
+    if (!total)
+        return result;
+    return LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealUNO, x, x, ""), x, result, "");
+}
+
+static LLVMValueRef from_tables(Translator *t, const Node *node, const LLVMValueRef *args)
+{
+    DTypeKind kind = dtype_kind(node->arg[0]->type.dtype);
+    int predicate = predicates[node->op][kind];
+
+    if (opcodes[node->op][kind])
+        return LLVMBuildBinOp(t->builder, opcodes[node->op][kind], args[0], args[1], "");
+    if (predicate && kind == KIND_FLOAT)
+        return LLVMBuildFCmp(t->builder, (LLVMRealPredicate)predicate, args[0], args[1], "");
+    if (predicate)
+        return LLVMBuildICmp(t->builder, (LLVMIntPredicate)predicate, args[0], args[1], "");
+    if (!intrinsics[node->op][kind])
+        return call_libm(t, node, args);
+
+    /* The flag of llvm.abs is false, so that the lowest value wraps. */
+    LLVMValueRef second = args[1] ? args[1] : LLVMConstNull(integer_type(t, 1, 1));
+    return call_intrinsic(t, intrinsics[node->op][kind], TYPES(LLVMTypeOf(args[0])),
+                          VALUES(args[0], second));
+}
+
+LLVMValueRef translate_op(Translator *t, const Node *node, const LLVMValueRef *args)
+{
+    LLVMBuilderRef b = t->builder;
+    bool is_float = dtype_is_float(node->type.dtype);
+
+    switch (node->op) {
+    case OP_NEG:
+        return is_float ? LLVMBuildFNeg(b, args[0], "") : LLVMBuildNeg(b, args[0], "");
+    case OP_NOT:
+        return LLVMBuildNot(b, args[0], "");
+    case OP_CAST:
+        return cast(t, args[0], node->arg[0]->type.dtype, node->type);
+    case OP_BITCAST:
+        return LLVMBuildBitCast(b, args[0], value_type(t, node->type), "");
+    case OP_SELECT:
+        return LLVMBuildSelect(b, args[0], args[1], args[2], "");
+    default:
+        if (is_float && (node->op == OP_MIN || node->op == OP_MAX))
+            return float_extremum(t, node->type, node->op == OP_MAX, true, args[0], args[1]);
+        return from_tables(t, node, args);
+    }
+}

@@ -1,0 +1,109 @@
+#include "backend/names.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <string.h>
+
+enum { LONGEST_NAME = 200, LONGEST_COMMENT = 200 };
+
+/* Keywords, and lower-case macros of compilers and of the standard headers. */
+static const char RESERVED[] =
+    " alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class"
+    " co_await co_return co_yield compl complex concept const const_cast consteval constexpr"
+    " constinit continue decltype default delete do double dynamic_cast else enum errno explicit"
+    " export extern false float for friend goto i386 if imaginary inline int linux long"
+    " math_errhandling mips mutable namespace new noexcept noreturn not not_eq nullptr offsetof"
+    " operator or or_eq private protected public register reinterpret_cast requires restrict return"
+    " short signed sizeof static static_assert static_cast stderr stdin stdout struct sun switch"
+    " template this thread_local throw true try typedef typeid typename typeof typeof_unqual union"
+    " unix unsigned using virtual void volatile while xor xor_eq ";
+
+static bool is_reserved(const char *name)
+{
+    size_t length = strlen(name);
+    char *word = format_string(" %s ", name);
+    bool listed = strstr(RESERVED, word);
+
+    free(word);
+    return listed || (length > 2 && strcmp(name + length - 2, "_t") == 0);
+}
+
+char *c_identifier(const char *text)
+{
+    Text name = {0};
+    bool gap = false;
+
+    /* Underscores are reserved at the start and in pairs, so they only ever join two words. */
+    for (; *text && name.length < LONGEST_NAME; text++) {
+        bool legal = (unsigned char)*text < 128 && isalnum((unsigned char)*text);
+
+        if (legal && name.length == 0 && isdigit((unsigned char)*text))
+            text_print(&name, "n");
+        else if (legal && name.length > 0 && gap)
+            text_print(&name, "_");
+        if (legal)
+            text_append(&name, text, 1);
+        gap = !legal;
+    }
+    if (name.length == 0)
+        text_print(&name, "unnamed");
+    if (is_reserved(name.bytes))
+        text_print(&name, "_0");
+    return name.bytes;
+}
+
+void append_comment_text(Text *out, const char *text)
+{
+    for (int i = 0; text[i] && i < LONGEST_COMMENT; i++) {
+        char c = text[i], next = text[i + 1];
+        bool pairs =
+            (c == '*' && next == '/') || (c == '/' && next == '*') || (c == '?' && next == c);
+
+        text_print(out, "%c%s", c >= ' ' && c <= '~' ? c : '_', pairs ? " " : "");
+    }
+}
+
+struct TakenName {
+    const char *spelling;
+    int last_suffix; /* tried for another name that wanted this spelling */
+};
+
+static struct TakenName *find(const Names *names, const char *spelling)
+{
+    uint64_t hash = hash_bytes(spelling, strlen(spelling));
+    size_t cursor = 0;
+
+    for (int i; (i = hash_table_next(&names->by_spelling, hash, &cursor)) >= 0;)
+        if (strcmp(names->taken.at[i]->spelling, spelling) == 0)
+            return names->taken.at[i];
+    return NULL;
+}
+
+const char *names_take(Names *names, const char *wish)
+{
+    char *stem = c_identifier(wish);
+
+    /* Lower case also keeps clear of the standard macros, such as NAN and EOF. */
+    for (char *c = stem; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+
+    char *legal = c_identifier(stem);
+    struct TakenName *rival = find(names, legal),
+                     *name = ARENA_NEW(&names->arena, struct TakenName);
+    *name = (struct TakenName){arena_format(&names->arena, "%s", legal), 1};
+    while (rival && find(names, name->spelling))
+        name->spelling = arena_format(&names->arena, "%s_%d", legal, ++rival->last_suffix);
+    hash_table_add(&names->by_spelling, hash_bytes(name->spelling, strlen(name->spelling)),
+                   names->taken.count);
+    LIST_PUSH(names->taken, name);
+    free(stem);
+    free(legal);
+    return name->spelling;
+}
+
+void names_free(Names *names)
+{
+    free(names->taken.at);
+    free(names->by_spelling.slots);
+    arena_free(&names->arena);
+}

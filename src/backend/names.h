@@ -1,0 +1,24 @@
+/* Names and comments that are safe in C and C++, whatever the model calls things. */
+#ifndef NNC_BACKEND_NAMES_H
+#define NNC_BACKEND_NAMES_H
+
+#include "support/hash.h"
+#include "support/text.h"
+
+/* Any text as a name that is legal and not reserved in C and C++, for free(). */
+char *c_identifier(const char *text);
+/* Appends any text so that it can stand in a one-line C comment. */
+void append_comment_text(Text *out, const char *text);
+
+/* Distinct identifiers in lower case. It starts as {0}. */
+typedef struct {
+    LIST(struct TakenName *) taken;
+    HashTable by_spelling;
+    Arena arena;
+} Names;
+
+/* An identifier like `wish` that was not given out before. It lasts until names_free(). */
+const char *names_take(Names *names, const char *wish);
+void names_free(Names *names);
+
+#endif

@@ -1,0 +1,65 @@
+#include "backend/usage.h"
+
+#include "support/integer.h"
+
+int address_alignment(const Usage *usage, const Function *function, const Address *address)
+{
+    const Buffer *buffer = address->buffer;
+    int64_t stride = address->index.constant;
+    int base = buffer->kind == BUFFER_PARAMETER ? usage->alignment[function->id][buffer->id]
+                                                : BUFFER_ALIGNMENT;
+
+    for (int i = 0; i < address->index.term_count; i++)
+        stride = gcd_i64(stride, address->index.term[i].factor);
+    return (int)gcd_i64(base, stride * dtype_size(buffer->dtype));
+}
+
+typedef struct {
+    Usage *usage;
+    const Function *function;
+} Visit;
+
+static void visit_node(const Node *node, void *context)
+{
+    const Visit *visit = context;
+    Usage *usage = visit->usage;
+    const Address *addresses;
+    int count = node_addresses(node, &addresses);
+
+    for (int i = 0; i < count; i++)
+        if (addresses[i].buffer && addresses[i].buffer->kind == BUFFER_CONSTANT)
+            usage->constant[addresses[i].buffer->id] = true;
+    if (node->kind != NODE_CALL)
+        return;
+
+    int *least = usage->alignment[node->callee->id];
+    usage->function[node->callee->id] = true;
+    for (int i = 0; i < count; i++)
+        least[i] = (int)gcd_i64(least[i], address_alignment(usage, visit->function, &addresses[i]));
+}
+
+Usage program_usage(const Program *program)
+{
+    Usage usage = {0};
+    const Function *entry = program_entry(program);
+    int count = program->functions.count, last = entry->parameters.count - 1;
+
+    usage.function = ARENA_ARRAY(&usage.arena, bool, count);
+    usage.constant = ARENA_ARRAY(&usage.arena, bool, program->constants.count);
+    usage.alignment = ARENA_ARRAY(&usage.arena, int *, count);
+    for (int id = 0; id < count; id++)
+        usage.alignment[id] =
+            ARENA_ARRAY(&usage.arena, int, program->functions.at[id]->parameters.count);
+
+    usage.function[entry->id] = true;
+    for (int i = 0; i < last; i++)
+        usage.alignment[entry->id][i] = dtype_size(entry->parameters.at[i]->dtype);
+    usage.alignment[entry->id][last] = BUFFER_ALIGNMENT;
+    for (int id = count - 1; id >= 0; id--) {
+        const Function *function = program->functions.at[id];
+
+        if (usage.function[id])
+            block_walk(&function->body, visit_node, &(Visit){&usage, function});
+    }
+    return usage;
+}
