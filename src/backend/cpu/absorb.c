@@ -1,0 +1,133 @@
+/* Folds views and reshapes into the loops that read them. A flattened feature map can then stay
+ * channels last, because the dense layer's weights are packed in whatever order its loops run. */
+#include "backend/cpu/plan.h"
+
+#include "ir/rewrite.h"
+
+/* A contraction or a reduction being reworked. */
+typedef struct {
+    Shape shape;
+    Nest nest;
+    Value *arg[2];
+    bool may_split;
+} Draft;
+
+static int draft_loops(const Draft *d)
+{
+    return d->shape.rank + d->nest.reduced.rank;
+}
+
+static int64_t draft_extent(const Draft *d, int loop)
+{
+    return loop < d->shape.rank ? d->shape.dim[loop] : d->nest.reduced.dim[loop - d->shape.rank];
+}
+
+static void absorb_view(Draft *d, int side)
+{
+    d->nest.access[side] = access_through_view(d->arg[side], &d->nest.access[side], draft_loops(d));
+    d->arg[side] = d->arg[side]->arg[0];
+}
+
+/* Makes a reduced loop two: itself, with `inner` times fewer trips, and a new last one. */
+static bool split_loop(Draft *d, int loop, int64_t inner)
+{
+    Shape *reduced = &d->nest.reduced;
+    int added = draft_loops(d);
+
+    if (!d->may_split || loop < d->shape.rank || reduced->rank == MAX_RANK || inner < 2 ||
+        draft_extent(d, loop) % inner != 0)
+        return false;
+    reduced->dim[loop - d->shape.rank] /= inner;
+    reduced->dim[reduced->rank++] = inner;
+    for (int side = 0; side < 2; side++) {
+        Access *access = &d->nest.access[side];
+
+        access->axis[added] = access->axis[loop];
+        access->step[added] = access->step[loop];
+        access->step[loop] *= inner;
+    }
+    return true;
+}
+
+static bool absorb_reshape(Draft *draft, int side)
+{
+    Draft d = *draft;
+    Value *source = d.arg[side]->arg[0];
+    const Access *old = &d.nest.access[side];
+    Access new = {0};
+    int64_t old_stride[MAX_RANK], stride[MAX_RANK], reach[MAX_RANK], first = 0;
+
+    shape_strides(d.arg[side]->shape, old_stride);
+    shape_strides(source->shape, stride);
+    for (int axis = 0; axis < d.arg[side]->shape.rank; axis++)
+        first += old->start[axis] * old_stride[axis];
+    for (int axis = 0; axis < source->shape.rank; axis++)
+        reach[axis] = new.start[axis] = first / stride[axis] % source->shape.dim[axis];
+
+    for (int loop = 0; loop < draft_loops(&d);) {
+        if (old->step[loop] < 0)
+            return false;
+        if (old->step[loop] == 0) {
+            loop++;
+            continue;
+        }
+        int64_t distance = old->step[loop] * old_stride[old->axis[loop]];
+        int axis = 0;
+
+        while (axis < source->shape.rank - 1 && stride[axis] > distance)
+            axis++;
+        int64_t step = distance / stride[axis], size = source->shape.dim[axis];
+        if (distance % stride[axis] != 0)
+            return false;
+        if (reach[axis] + (draft_extent(&d, loop) - 1) * step < size) {
+            reach[axis] += (draft_extent(&d, loop) - 1) * step;
+            new.axis[loop] = axis;
+            new.step[loop++] = step;
+        } else if (size % step != 0 || draft_extent(&d, loop) <= size / step ||
+                   !split_loop(&d, loop, size / step)) {
+            return false;
+        }
+    }
+    d.nest.access[side] = new;
+    d.arg[side] = source;
+    *draft = d;
+    return true;
+}
+
+static void absorb_operand(Draft *d, int side)
+{
+    while (shape_count(d->arg[side]->shape) > 0) {
+        if (d->arg[side]->prim == PRIM_VIEW)
+            absorb_view(d, side);
+        else if (d->arg[side]->prim != PRIM_RESHAPE || !absorb_reshape(d, side))
+            return;
+    }
+}
+
+static Value *rebuild(Rewriter *rw, const Value *v)
+{
+    bool positional = v->prim == PRIM_REDUCE && finds_position(v->reduction);
+    Draft d = {.shape = v->shape, .nest = *v->nest, .may_split = !positional};
+
+    for (int side = 0; side < v->arg_count; side++) {
+        d.arg[side] = rewritten(rw, v->arg[side]);
+        absorb_operand(&d, side);
+    }
+    if (v->prim == PRIM_REDUCE)
+        return build_reduce(rewrite_at(rw, v), v->reduction, d.arg[0], d.shape, &d.nest);
+    return build_contract(rewrite_at(rw, v), d.arg[0], d.arg[1], v->dtype, d.shape, &d.nest);
+}
+
+Graph *absorb_views(const Graph *graph)
+{
+    Rewriter rw = rewrite_begin(graph);
+
+    FOR_EACH_VALUE (v, graph) {
+        if ((v->prim == PRIM_CONTRACT || v->prim == PRIM_REDUCE) && shape_count(v->shape) > 0 &&
+            shape_count(v->nest->reduced) > 0)
+            rewrite_replace(&rw, v, rebuild(&rw, v));
+        else
+            rewrite_copy(&rw, v);
+    }
+    return rewrite_end(&rw);
+}

@@ -1,0 +1,81 @@
+/* A contraction as a matrix product on register tiles.
+ *
+ * Lanes run along one axis of the result, the columns. The operand that walks it is called w, and
+ * is packed at compile time if it is constant. Elements of the other one, x, are broadcast; the
+ * axes that only x walks are the rows. One step multiplies `depth` elements of x with a vector of
+ * w, so floats, bytes and bits differ in their Arithmetic and in nothing else. */
+#ifndef NNC_BACKEND_CPU_CONTRACTION_H
+#define NNC_BACKEND_CPU_CONTRACTION_H
+
+#include "backend/cpu/plan.h"
+
+enum { MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 12, NO_AXIS = -1 };
+
+typedef struct Arithmetic Arithmetic;
+
+/* What an arithmetic makes of one contraction on one target. */
+typedef struct {
+    int lanes, depth;
+    Type weight_type; /* one vector of one step */
+    Type sum_type;
+    Encoding x_encoding;
+    Encoding w_encoding; /* only its planes and levels count */
+
+    /* Narrow partial sums must be flushed after `run` steps. 0 if there are none. */
+    Type partial_type;
+    int run;
+    int group;        /* steps that are best taken together */
+    int rows_per_sum; /* rows that one instruction serves */
+    bool chainable;   /* whether a small tile gains from several sums for each result */
+
+    /* Estimates, which only rank the choices. */
+    int spare_registers;
+    double cycles; /* of one step on one sum */
+
+    /* The true sum is (factor * sum + constant + per_weight * the column's weights) >> shift. */
+    int64_t factor, constant, per_weight;
+    int shift;
+    bool scaled; /* or, for floats, the sum times the column's magnitude */
+} Method;
+
+struct Contraction {
+    const Value *value;
+    const LowerOptions *options;
+    Operand x, w;
+    int x_position; /* among the value's arguments */
+    Levels x_levels, w_levels;
+    bool packed;
+    bool w_is_signs; /* packed floats that are plus or minus one magnitude in each column */
+
+    int column_axis;
+    bool x_walks_columns; /* as in a depthwise convolution */
+    int row_axis[2];      /* the innermost two, or NO_AXIS */
+    int64_t rows;         /* of all row axes */
+    /* The reduced loop that alone walks an axis of x, element by element; x's channels. */
+    int depth_loop, depth_axis;
+
+    const Arithmetic *arithmetic;
+    Method method;
+    Format x_format, w_format;
+    int tile_rows[2], tile_vectors;
+    double cycles;
+};
+
+/* The cheapest way to run v on tiles, or NULL if there is none. */
+Contraction *plan_contraction(Plan *plan, const Value *v);
+
+/* 1 for NO_AXIS. */
+int64_t extent_or_one(const Contraction *p, int loop);
+/* Whether w walks this axis of the result, though it is not the columns. */
+bool is_batch_axis(const Contraction *p, int axis);
+/* The loops that walk an axis of x: one of the result and one reduced, or NO_AXIS. False if there
+ * are more. */
+bool window_loops(const Contraction *p, int axis, int *sliding, int *tap);
+
+/* The bits to which channels are rounded up in planes. */
+int plane_unit(const Target *target);
+
+const char *contraction_kind(const Value *v);
+void describe_contraction(const Plan *plan, const Value *v, Program *program, Step *step);
+
+#endif

@@ -1,0 +1,74 @@
+/* What reports say of a contraction. */
+#include "backend/cpu/arithmetic.h"
+
+#include "ir/layer.h"
+
+#include <inttypes.h>
+
+/* A convolution has an axis that both a loop of the result and a reduced loop walk. */
+static bool slides(const Value *v, const Access *access)
+{
+    for (int axis = 0; axis < v->shape.rank; axis++)
+        for (int loop = v->shape.rank; loop < loop_count(v); loop++)
+            if (access->step[axis] && access->step[loop] &&
+                access->axis[axis] == access->axis[loop])
+                return true;
+    return false;
+}
+
+const char *contraction_kind(const Value *v)
+{
+    Layer layer;
+
+    if (slides(v, &v->nest->access[0]) || (match_layer((Value *)v, &layer) && layer.window.rank))
+        return "conv";
+    return is_const(v->arg[0]) || is_const(v->arg[1]) ? "dense" : "matmul";
+}
+
+static const char *arithmetic_name(const Value *v, const Contraction *p)
+{
+    int planes = p ? p->method.x_encoding.planes : 0;
+
+    if (planes == 1 && p->method.w_encoding.planes == 1)
+        return "binary";
+    if (planes)
+        return planes <= 2 && p->method.w_encoding.planes <= 2 ? "ternary" : "low-bit";
+    if (dtype_size(v->arg[0]->dtype) == 1 && dtype_size(v->arg[1]->dtype) == 1)
+        return "int8";
+    return dtype_name(v->dtype);
+}
+
+static const char *why_not_binary(const Plan *plan, const Value *v, Program *program)
+{
+    const Contraction *p = plan->of[v->id].contraction;
+    int weights = is_const(v->arg[0]) ? 0 : 1;
+    Operand x = operand_of(v, 1 - weights), w = operand_of(v, weights);
+    int64_t x_count = levels_count(plan->levels[x.value->id]);
+    int64_t w_count = levels_count(plan->levels[w.value->id]);
+
+    if (!is_const(w.value))
+        return "neither operand is constant";
+    if (dtype_is_float(v->dtype))
+        return p && p->w_is_signs ? "its input is real-valued"
+                                  : "its weights are not plus or minus one value a channel";
+    if (w_count > 2 || x_count > 2)
+        return arena_format(&program->arena, "its %s up to %" PRId64 " values",
+                            w_count > 2 ? "weights take" : "input takes",
+                            w_count > 2 ? w_count : x_count);
+    if (!p || !p->method.x_encoding.planes)
+        return "its groups of channels do not fill whole words";
+    return p->method.w_encoding.planes > 1 ? "its weights' two values are not opposites" : NULL;
+}
+
+void describe_contraction(const Plan *plan, const Value *v, Program *program, Step *step)
+{
+    const Contraction *p = plan->of[v->id].contraction;
+
+    step->multiplies = contract_multiplies(v);
+    step->arithmetic = arithmetic_name(v, p);
+    step->not_binary = why_not_binary(plan, v, program);
+    step->kernel =
+        p ? arena_format(&program->arena, "%s %dx%d", p->arithmetic->name,
+                         p->tile_rows[0] * p->tile_rows[1], p->tile_vectors * p->method.lanes)
+          : "dot product";
+}

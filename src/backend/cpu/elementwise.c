@@ -1,0 +1,207 @@
+/* Kernels that write each element once from an expression: maps, copies, padding. */
+#include "backend/cpu/generate.h"
+
+#include "support/integer.h"
+
+typedef struct {
+    const Value *value;
+    const Storage *to;
+} Assignment;
+
+int kernel_lanes(const Lowering *l, const Value *v, const Storage *to)
+{
+    int widest = (int)max_i64(l->plan.of[v->id].widest, dtype_size(v->dtype));
+    int lanes = vector_lanes(l->target, widest);
+
+    if (!l->plan.of[v->id].stored)
+        lanes = vector_lanes(l->target, (int)max_i64(widest, sizeof(float)));
+    return to->encoding.planes && lanes > 1 ? (int)max_i64(lanes, 16) : lanes;
+}
+
+static void assign(Kernel *k, const Position *position, const void *context)
+{
+    const Assignment *a = context;
+
+    evaluate_into(k, a->value, position, a->to);
+}
+
+/* Walks the destination's inner axis, unless that is too short to fill vectors and another is
+ * better. Planes can be written in no other way. */
+static int axis_to_walk(const Kernel *k, const Value *v, const Storage *to)
+{
+    int source = k->lowering->plan.of[v->id].format.inner;
+
+    if (to->encoding.planes || to->shape.rank == 0 || to->shape.dim[to->inner] > 4 ||
+        v->shape.rank != to->shape.rank)
+        return to->inner;
+    source = source == to->inner ? last_long_axis(to->shape) : source;
+    return to->shape.dim[source] > to->shape.dim[to->inner] ? source : to->inner;
+}
+
+void copy_in_kernel(Kernel *k, const Value *v, const Storage *to)
+{
+    walk(k, to->shape, axis_to_walk(k, v, to), kernel_lanes(k->lowering, v, to), assign,
+         &(Assignment){v, to});
+}
+
+void generate_map(Lowering *l, const Value *v, const Storage *to)
+{
+    Kernel k = kernel_begin(l, current_step(l)->kind);
+
+    k.root = v;
+    copy_in_kernel(&k, v, to);
+    kernel_end(&k);
+}
+
+void generate_copy(Lowering *l, const Value *v, const Storage *to)
+{
+    Kernel k = kernel_begin(l, "copy");
+
+    copy_in_kernel(&k, v, to);
+    kernel_end(&k);
+}
+
+void generate_concat(Lowering *l, const Value *v, const Storage *to)
+{
+    int64_t start = 0;
+
+    for (int i = 0; i < v->arg_count; i++) {
+        int64_t size = v->arg[i]->shape.dim[v->axis];
+        Storage part = storage_slice(to, v->axis, start, size, 1);
+
+        if (size)
+            generate_copy(l, v->arg[i], &part);
+        start += size;
+    }
+}
+
+typedef struct {
+    const Storage *to;
+    Node *element;
+} Filling;
+
+static void fill_vector(Kernel *k, const Position *position, const void *context)
+{
+    const Filling *f = context;
+
+    store_elements(k, f->to, position, f->element);
+}
+
+static void fill(Kernel *k, const Storage *to, Node *element)
+{
+    walk(k, to->shape, to->inner, vector_lanes(k->target, dtype_size(to->encoding.dtype)),
+         fill_vector, &(Filling){to, element});
+}
+
+/* Fills the slabs at both ends of each axis, each without the corners that earlier ones took. */
+static void fill_border(Kernel *k, Storage rest, const Padding *padding, Node *element)
+{
+    for (int axis = 0; axis < rest.shape.rank; axis++) {
+        int64_t before = padding->before[axis], after = padding->after[axis];
+        int64_t size = rest.shape.dim[axis];
+        Storage front = storage_slice(&rest, axis, 0, before, 1);
+        Storage back = storage_slice(&rest, axis, size - after, after, 1);
+
+        fill(k, &front, element);
+        fill(k, &back, element);
+        rest = storage_slice(&rest, axis, before, size - before - after, 1);
+    }
+}
+
+void generate_pad(Lowering *l, const Value *v, const Storage *to)
+{
+    const Padding *padding = v->padding;
+    const Value *x = v->arg[0];
+    Kernel k = kernel_begin(l, "pad");
+    Node *element = evaluate(&k, v->arg[1], &(Position){.lanes = 1});
+    Storage inside = *to;
+    bool dense = shape_count(x->shape) > 0;
+
+    for (int axis = 0; axis < v->shape.rank; axis++) {
+        inside = storage_slice(&inside, axis, padding->before[axis], x->shape.dim[axis],
+                               padding->between[axis] + 1);
+        dense &= padding->between[axis] == 0;
+    }
+    if (dense)
+        fill_border(&k, *to, padding, element);
+    else
+        fill(&k, to, element);
+    copy_in_kernel(&k, x, &inside);
+    kernel_end(&k);
+}
+
+/* The bits beyond the last channel stay zero. */
+static void fill_plane_border(Kernel *k, const Storage *to, const Padding *padding, int plane,
+                              bool set)
+{
+    Storage bytes = storage_plane_bytes(to, plane);
+    int64_t ones = set ? to->shape.dim[to->inner] : 0, whole = ones / 8;
+    int64_t starts[] = {0, whole, whole + (ones % 8 != 0), bytes.shape.dim[to->inner]};
+    int64_t patterns[] = {UINT8_MAX, (1 << ones % 8) - 1, 0};
+
+    for (int i = 0; i < COUNT_OF(patterns); i++)
+        fill_border(k, storage_slice(&bytes, to->inner, starts[i], starts[i + 1] - starts[i], 1),
+                    padding, literal(k, U8, (Scalar){.i = patterns[i]}));
+}
+
+static void generate_halo(Lowering *l, const Storage *to, const Operand *operand)
+{
+    const Encoding *encoding = &to->encoding;
+    Scalar element = tensor_get(operand->fill->tensor, 0);
+    Kernel k = kernel_begin(l, "halo");
+
+    if (!encoding->planes)
+        fill_border(&k, *to, operand->padding, literal(&k, to->dtype, element));
+    for (int plane = 0; plane < encoding->planes; plane++)
+        fill_plane_border(&k, to, operand->padding, plane,
+                          encoding_holds(encoding, (double)element.i) &&
+                              element.i > encoding->levels.min + plane * encoding->levels.step);
+    kernel_end(&k);
+}
+
+Storage *fresh_storage(Lowering *l, const Value *v, const Format *format)
+{
+    Storage *storage = workspace_storage(l, v, format);
+    Region *region = storage->region;
+
+    if (v->shape.rank && v->shape.dim[format->inner] % format->encoding.unit != 0) {
+        Storage whole = {.region = region,
+                         .dtype = region->dtype,
+                         .shape = SHAPE(region->count),
+                         .encoding = plain_encoding(region->dtype),
+                         .stride = {1}};
+        Kernel k = kernel_begin(l, "clear");
+
+        fill(&k, &whole, literal(&k, region->dtype, (Scalar){0}));
+        kernel_end(&k);
+    }
+    return storage;
+}
+
+const Storage *stage_value(Lowering *l, const Value *v, const Format *format)
+{
+    const ValuePlan *p = &l->plan.of[v->id];
+    Format wanted = *format, natural = p->format;
+
+    if (is_const(v))
+        natural.inner = wanted.inner;
+    if ((p->stored || is_const(v)) && format_serves(&natural, &wanted))
+        return storage_of(l, v, wanted.inner);
+    if (wanted.inner < 0)
+        wanted.inner = p->format.inner;
+
+    Storage *copy = fresh_storage(l, v, &wanted);
+    generate_copy(l, v, copy);
+    return copy;
+}
+
+Storage stage_operand(Lowering *l, const Value *nest, int position)
+{
+    Operand operand = operand_of(nest, position);
+    Format format = operand_format(&l->plan, nest, position);
+    Storage padded = storage_with_halo(stage_value(l, operand.value, &format), operand.padding);
+
+    if (operand.padding)
+        generate_halo(l, &padded, &operand);
+    return padded;
+}

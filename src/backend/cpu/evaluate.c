@@ -1,0 +1,353 @@
+#include "backend/cpu/evaluate.h"
+
+#include "backend/cpu/math.h"
+#include "ir/compose.h"
+#include "support/integer.h"
+
+#include <assert.h>
+
+enum { MAX_UNROLLED_STEPS = 8 };
+
+/* The values that maps lead to share one position, and so can share results. */
+typedef struct {
+    Kernel *k;
+    const Position *position;
+    int64_t id;
+} Frame;
+
+static Node *evaluate_in(const Frame *f, const Value *v);
+
+static Frame new_frame(Kernel *k, const Position *position)
+{
+    return (Frame){k, position, ++k->lowering->frame_count};
+}
+
+Node *evaluate(Kernel *k, const Value *v, const Position *position)
+{
+    Frame f = new_frame(k, position);
+
+    return evaluate_in(&f, v);
+}
+
+Node *literal(Kernel *k, DType dtype, Scalar value)
+{
+    if (dtype == F16)
+        value = (Scalar){.i = half_from_double(value.f)};
+    return code_const(k->c, (Type){held_dtype(dtype), 1}, value);
+}
+
+Node *apply(Kernel *k, ScalarOp op, DType dtype, Node *const *args)
+{
+    int arity = scalar_op_info(op)->arity, lanes = 1;
+    bool widened = dtype == F16 && op != OP_SELECT;
+    Node *operands[3] = {0};
+
+    for (int i = 0; i < arity; i++)
+        lanes = (int)max_i64(lanes, args[i]->type.lanes);
+    for (int i = 0; i < arity; i++) {
+        operands[i] = widened ? code_convert(k->c, k->target, args[i], F16, F32) : args[i];
+        operands[i] = spread(k->c, operands[i], lanes);
+    }
+    Node *result = code_math(k->c, k->target, op, operands);
+    return widened && !scalar_op_compares(op) ? code_convert(k->c, k->target, result, F32, F16)
+                                              : result;
+}
+
+Index checked_index(Kernel *k, Node *scalar, int64_t size)
+{
+    Coder *c = k->c;
+    /* As unsigned, a negative index is too large. */
+    Node *index = code_cast(c, code_cast(c, scalar, I64), U64);
+
+    code_if(c, code_binary(c, OP_LE, code_number(c, index->type, (double)size), index));
+    code_fail(c);
+    code_close(c);
+    return code_atom(c, code_cast(c, scalar, I32), 0, max_i64(size - 1, 0));
+}
+
+static Tensor *with_axis_last(Tensor *tensor, int inner)
+{
+    Builder b = {.graph = graph_new()};
+    int order[MAX_RANK];
+
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        order[axis] = axis == tensor->shape.rank - 1 ? inner : axis + (axis >= inner);
+
+    Tensor *moved =
+        tensor_retain(build_transpose(&b, build_const(&b, tensor_retain(tensor)), order)->tensor);
+    graph_free(b.graph);
+    return moved;
+}
+
+const Storage *storage_of(Lowering *l, const Value *v, int inner)
+{
+    ValuePlan *p = &l->plan.of[v->id];
+
+    if (!is_const(v))
+        return p->storage;
+
+    Format format = row_major_format(v);
+    bool moved = inner >= 0 && inner < format.inner && v->shape.dim[inner] > 1;
+    if (moved)
+        format.inner = inner;
+    if (!p->storage || (inner >= 0 && p->storage->inner != format.inner)) {
+        Tensor *data = moved ? with_axis_last(v->tensor, inner) : tensor_retain(v->tensor);
+
+        p->storage = ARENA_NEW(&l->plan.arena, Storage);
+        *p->storage = storage_lay_out(v, &format, constant_region(l, "constant", data));
+    }
+    return p->storage;
+}
+
+static bool is_loaded(const Kernel *k, const Value *v)
+{
+    return is_const(v) || (v != k->root && k->lowering->plan.of[v->id].stored);
+}
+
+static Node *load(Kernel *k, const Value *v, const Position *position)
+{
+    if (is_const(v) && tensor_count(v->tensor) == 1)
+        return literal(k, v->dtype, tensor_get(v->tensor, 0));
+
+    int inner = position->lanes > 1 ? position->axis : -1;
+    return load_elements(k, storage_of(k->lowering, v, inner), position);
+}
+
+static Node *evaluate_by_lane(Kernel *k, const Value *v, const Position *position)
+{
+    Node *lanes[MAX_LANES];
+
+    for (int lane = 0; lane < position->lanes; lane++) {
+        Position one = lane_of(position, lane);
+
+        lanes[lane] = evaluate(k, v, &one);
+    }
+    return code_join(k->c, lanes, position->lanes);
+}
+
+static bool varies(const Value *v, const Position *p)
+{
+    return p->lanes > 1 && p->axis < v->shape.rank && v->shape.dim[p->axis] > 1;
+}
+
+static Node *evaluate_map(const Frame *f, const Value *v)
+{
+    Kernel *k = f->k;
+    DType operands = v->arg[v->arg_count - 1]->dtype;
+    Node *args[3] = {0};
+
+    for (int i = 0; i < v->arg_count; i++)
+        args[i] = evaluate_in(f, v->arg[i]);
+    if (v->op == OP_CAST)
+        return code_convert(k->c, k->target, args[0], operands, v->dtype);
+    if (v->op == OP_BITCAST)
+        return code_bitcast(k->c, args[0], held_dtype(v->dtype));
+    return apply(k, v->op, operands, args);
+}
+
+static Node *reaches_step(const Frame *f, const Value *threshold, Node *x, Index step)
+{
+    const Value *steps = threshold->arg[1];
+    Position p = *f->position;
+
+    p.lanes = varies(threshold, &p) ? p.lanes : 1;
+    p.at[threshold->shape.rank] = step;
+    return apply(f->k, OP_LE, steps->dtype, (Node *[]){evaluate(f->k, steps, &p), x});
+}
+
+static Node *evaluate_threshold(const Frame *f, const Value *v)
+{
+    Coder *c = f->k->c;
+    int64_t steps = v->arg[1]->shape.dim[v->shape.rank];
+    int64_t unrolled = steps <= MAX_UNROLLED_STEPS ? steps : 1;
+    Type type = {I32, varies(v, f->position) ? f->position->lanes : 1};
+    Node *x = evaluate_in(f, v->arg[0]), *count = code_variable(c, code_number(c, type, 0));
+    Index first = code_for(c, steps <= MAX_UNROLLED_STEPS ? 1 : steps);
+
+    for (int i = 0; i < unrolled; i++) {
+        Node *reached = code_cast(c, reaches_step(f, v, x, index_offset(first, i)), I32);
+
+        code_set(c, count, code_binary(c, OP_ADD, code_get(c, count), reached));
+    }
+    code_close(c);
+    return code_get(c, count);
+}
+
+/* False if the lanes do not stay on one axis of the argument. */
+static bool undo_reshape(Coder *c, const Value *v, const Position *p, Position *source)
+{
+    Shape shape = v->arg[0]->shape;
+    int64_t outer_stride[MAX_RANK], stride[MAX_RANK];
+    Index flat = index_const(0);
+
+    shape_strides(v->shape, outer_stride);
+    shape_strides(shape, stride);
+    for (int axis = 0; axis < v->shape.rank; axis++)
+        if (v->shape.dim[axis] > 1)
+            flat = index_step(flat, p->at[axis], outer_stride[axis]);
+    *source = (Position){.lanes = 1};
+    for (int axis = 0; axis < shape.rank; axis++)
+        source->at[axis] = code_mod(c, code_div(c, flat, stride[axis]), shape.dim[axis]);
+    if (!varies(v, p))
+        return true;
+
+    int64_t distance = p->step * outer_stride[p->axis];
+    int axis = 0;
+    while (axis < shape.rank - 1 && stride[axis] > distance)
+        axis++;
+    if (distance < 0 || distance % stride[axis] != 0)
+        return false;
+    source->axis = axis;
+    source->lanes = p->lanes;
+    source->step = distance / stride[axis];
+    if (index_max(&source->at[axis]) + (p->lanes - 1) * source->step < shape.dim[axis])
+        return true;
+
+    Index along = code_div(c, flat, stride[axis]);
+    if (source->step != 1 || shape.dim[axis] % p->lanes != 0 || !is_multiple(&along, p->lanes))
+        return false;
+    along = code_mod(c, code_div(c, along, p->lanes), shape.dim[axis] / p->lanes);
+    source->at[axis] = index_scale(along, p->lanes);
+    return true;
+}
+
+static Node *evaluate_reshape(Kernel *k, const Value *v, const Position *position)
+{
+    Storage reshaped;
+    Position source;
+
+    if (is_loaded(k, v->arg[0]) &&
+        storage_reshape(storage_of(k->lowering, v->arg[0], -1), v->shape, &reshaped))
+        return load_elements(k, &reshaped, position);
+    if (undo_reshape(k->c, v, position, &source))
+        return evaluate(k, v->arg[0], &source);
+    return evaluate_by_lane(k, v, position);
+}
+
+static Node *evaluate_gather(Kernel *k, const Value *v, const Position *p)
+{
+    const Value *x = v->arg[0], *indices = v->arg[1];
+    int first = v->axis, end = first + indices->shape.rank;
+    Position chooser = {.lanes = 1}, source = *p;
+
+    if (varies(v, p) && p->axis >= first && p->axis < end)
+        return evaluate_by_lane(k, v, p);
+    for (int axis = first; axis < end; axis++)
+        chooser.at[axis - first] = p->at[axis];
+    source.at[first] = checked_index(k, evaluate(k, indices, &chooser), x->shape.dim[first]);
+    if (x->shape.dim[first] == 0)
+        return literal(k, v->dtype, (Scalar){0});
+    for (int axis = end; axis < v->shape.rank; axis++)
+        source.at[axis - end + first + 1] = p->at[axis];
+    source.lanes = varies(v, p) ? p->lanes : 1;
+    source.axis = p->axis < end ? p->axis : p->axis - end + first + 1;
+    return evaluate(k, x, &source);
+}
+
+static Node *compute(const Frame *f, const Value *v)
+{
+    const Position *p = f->position;
+
+    if (v == f->k->anchor && !is_loaded(f->k, v))
+        return f->k->anchor_result;
+    if (is_loaded(f->k, v))
+        return load(f->k, v, p);
+    if (v->prim == PRIM_MAP)
+        return evaluate_map(f, v);
+    if (v->prim == PRIM_THRESHOLD)
+        return evaluate_threshold(f, v);
+    if (v->prim == PRIM_RESHAPE)
+        return evaluate_reshape(f->k, v, p);
+    if (v->prim == PRIM_GATHER)
+        return evaluate_gather(f->k, v, p);
+
+    assert(v->prim == PRIM_VIEW);
+    Position source = follow_access(v->nest->access, p->at, v->shape.rank, p->axis, p->lanes);
+    return evaluate(f->k, v->arg[0], &source);
+}
+
+static Node *evaluate_in(const Frame *f, const Value *v)
+{
+    Memo *memo = &f->k->lowering->memos[v->id];
+
+    if (memo->frame != f->id) {
+        Node *node = compute(f, v);
+
+        *memo = (Memo){f->id, node};
+    }
+    return memo->node;
+}
+
+static bool has_rising_steps(const Value *threshold)
+{
+    const Value *steps = threshold->arg[1];
+    int64_t count = steps->shape.dim[threshold->shape.rank];
+
+    if (!is_const(steps))
+        return false;
+    for (int64_t i = 1; count > 1 && i < tensor_count(steps->tensor); i++)
+        if (i % count &&
+            !(tensor_get_double(steps->tensor, i - 1) <= tensor_get_double(steps->tensor, i)))
+            return false;
+    return true;
+}
+
+static Node *at_least(const Frame *f, const Value *v, int64_t bound);
+
+/* Tests the argument of a rising function instead of its result. NULL if v is no such thing. */
+static Node *argument_at_least(const Frame *f, const Value *v, int64_t bound)
+{
+    const Levels *levels = f->k->lowering->plan.levels;
+    const Value *x = v->arg[0];
+    Levels in = levels[x->id], out = levels[v->id];
+    double number = 0;
+
+    if (v->prim == PRIM_THRESHOLD && has_rising_steps(v))
+        return reaches_step(f, v, evaluate_in(f, x), index_const(bound - 1));
+    if (v->prim != PRIM_MAP || !dtype_is_integer(x->dtype) || levels_count(in) > UINT8_MAX ||
+        llabs(in.min) > INT32_MAX)
+        return NULL;
+
+    /* The bounds moving just as the numbers do shows that nothing wraps. */
+    if (v->op == OP_CAST && in.min == out.min && in.max == out.max)
+        return at_least(f, x, bound);
+    if (v->arg_count != 2 || !is_uniform(v->arg[1], &number) || number < INT16_MIN ||
+        number > INT16_MAX)
+        return NULL;
+
+    int64_t n = v->op == OP_SUB ? -(int64_t)number : (int64_t)number;
+    if ((v->op == OP_ADD || v->op == OP_SUB) && in.min + n == out.min && in.max + n == out.max)
+        return at_least(f, x, bound - n);
+    if (v->op == OP_MUL && n > 0 && in.min * n == out.min && in.max * n == out.max)
+        return at_least(f, x, ceil_div(bound, n));
+    return NULL;
+}
+
+/* v >= bound, for an integer of few levels, without forming the integer where that is possible. */
+static Node *at_least(const Frame *f, const Value *v, int64_t bound)
+{
+    Kernel *k = f->k;
+    Levels levels = k->lowering->plan.levels[v->id];
+
+    if (bound <= levels.min || bound > levels.max)
+        return literal(k, BOOL, (Scalar){.i = bound <= levels.min});
+    if (!is_loaded(k, v) && v != k->anchor) {
+        Node *shortcut = argument_at_least(f, v, bound);
+
+        if (shortcut)
+            return shortcut;
+    }
+    return code_binary(k->c, OP_LE, literal(k, v->dtype, (Scalar){.i = bound}), evaluate_in(f, v));
+}
+
+void evaluate_into(Kernel *k, const Value *v, const Position *position, const Storage *to)
+{
+    Frame f = new_frame(k, position);
+    Levels levels = to->encoding.levels;
+
+    if (!to->encoding.planes)
+        store_elements(k, to, position, evaluate_in(&f, v));
+    for (int plane = 0; plane < to->encoding.planes; plane++)
+        store_plane(k, to, position, plane,
+                    at_least(&f, v, levels.min + (plane + 1) * levels.step));
+}

@@ -1,0 +1,35 @@
+/* The kernel generators. Each adds calls to the current step that fill `to` with a stored value. */
+#ifndef NNC_BACKEND_CPU_GENERATE_H
+#define NNC_BACKEND_CPU_GENERATE_H
+
+#include "backend/cpu/evaluate.h"
+
+/* elementwise.c */
+void generate_map(Lowering *l, const Value *v, const Storage *to);
+void generate_pad(Lowering *l, const Value *v, const Storage *to);
+void generate_concat(Lowering *l, const Value *v, const Storage *to);
+/* Reads v as any other kernel would, so v need not be stored. */
+void generate_copy(Lowering *l, const Value *v, const Storage *to);
+void copy_in_kernel(Kernel *k, const Value *v, const Storage *to);
+/* A workspace storage that is ready to be written. */
+Storage *fresh_storage(Lowering *l, const Value *v, const Format *format);
+/* v in that format: its own storage, or a copy. */
+const Storage *stage_value(Lowering *l, const Value *v, const Format *format);
+/* An argument of a contraction or a reduction, its padding filled in. A fill that the encoding
+ * lacks is written as the lowest level. */
+Storage stage_operand(Lowering *l, const Value *nest, int position);
+
+/* reduce.c: any anchor, element by element */
+void generate_reduction(Lowering *l, const Value *v, const Storage *to);
+
+/* tile.c: an anchor that has a Contraction */
+void generate_tiles(Lowering *l, const Value *v, const Storage *to);
+
+/* indexed.c */
+void generate_scatter(Lowering *l, const Value *v, const Storage *to);
+void generate_sort(Lowering *l, const Value *v, const Storage *to);
+
+/* How many lanes a kernel for v works on when it fills `to`. */
+int kernel_lanes(const Lowering *l, const Value *v, const Storage *to);
+
+#endif

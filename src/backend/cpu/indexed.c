@@ -1,0 +1,159 @@
+/* Kernels whose addresses depend on data: scatter and sort. */
+#include "backend/cpu/generate.h"
+
+#include "backend/cpu/math.h"
+
+typedef struct {
+    const Value *scatter;
+    const Storage *to;
+    Index update, row;
+} RowUpdate;
+
+static void update_row(Kernel *k, const Position *position, const void *context)
+{
+    const RowUpdate *u = context;
+    const Value *v = u->scatter;
+    Position source = *position, target = *position;
+
+    source.at[0] = u->update;
+    target.at[0] = u->row;
+
+    Node *element = evaluate(k, v->arg[2], &source);
+    if (v->reduction != REDUCE_LAST)
+        element = apply(k, reduction_op(v->reduction), v->dtype,
+                        (Node *[]){load_elements(k, u->to, &target), element});
+    store_elements(k, u->to, &target, element);
+}
+
+void generate_scatter(Lowering *l, const Value *v, const Storage *to)
+{
+    int64_t updates = shape_count(v->arg[1]->shape);
+    RowUpdate u = {.scatter = v, .to = to};
+    Shape row = v->shape;
+
+    generate_copy(l, v->arg[0], to);
+    if (updates == 0)
+        return;
+
+    Kernel k = kernel_begin(l, "scatter");
+    row.dim[0] = 1;
+    u.update = code_for(k.c, updates);
+    u.row = checked_index(&k, evaluate(&k, v->arg[1], &(Position){.at = {u.update}, .lanes = 1}),
+                          v->shape.dim[0]);
+    walk(&k, row, to->inner, kernel_lanes(l, v, to), update_row, &u);
+    code_close(k.c);
+    kernel_end(&k);
+}
+
+/* A merge sort of one row's positions, to and fro between the halves of `order`. */
+typedef struct {
+    Kernel *k;
+    const Value *sort;
+    Position row;
+    int64_t size;
+    Buffer *order;
+} Sorter;
+
+static Node *number(const Sorter *s, int64_t value)
+{
+    return literal(s->k, I32, (Scalar){.i = value});
+}
+
+static Node *position_at(const Sorter *s, Index half, Node *rank)
+{
+    Coder *c = s->k->c;
+    Node *inside = code_binary(c, OP_MIN, rank, number(s, s->size - 1));
+
+    return code_load(c, (Type){I32, 1}, s->order,
+                     index_step(code_atom(c, inside, 0, s->size - 1), half, s->size));
+}
+
+static Node *key_at(const Sorter *s, Node *position)
+{
+    const Value *x = s->sort->arg[0];
+    Position p = s->row;
+
+    p.at[x->shape.rank - 1] = code_atom(s->k->c, position, 0, s->size - 1);
+    return code_convert(s->k->c, s->k->target, evaluate(s->k, x, &p), x->dtype,
+                        x->dtype == F16    ? F32
+                        : x->dtype == BOOL ? U8
+                                           : x->dtype);
+}
+
+static Node *in_order(const Sorter *s, Node *first, Node *second)
+{
+    Coder *c = s->k->c;
+    Node *low = key_at(s, s->sort->descending ? second : first);
+    Node *high = key_at(s, s->sort->descending ? first : second);
+    Node *high_is_nan = code_unary(c, OP_NOT, code_binary(c, OP_EQ, high, high));
+
+    return code_binary(c, OP_OR, code_binary(c, OP_LE, low, high), high_is_nan);
+}
+
+static Node *advance(const Sorter *s, Node *from, Node *distance)
+{
+    Coder *c = s->k->c;
+    Node *room = code_binary(c, OP_SUB, number(s, s->size), from);
+
+    return code_binary(c, OP_ADD, from, code_binary(c, OP_MIN, distance, room));
+}
+
+static void merge_runs(const Sorter *s, Index pass)
+{
+    Coder *c = s->k->c;
+    Index from = code_mod(c, pass, 2), to = index_step(index_const(1), from, -1);
+    Node *width = code_binary(c, OP_SHL, number(s, 1), code_index_value(c, I32, pass));
+    Node *left = code_variable(c, number(s, 0)), *left_end = code_variable(c, number(s, 0));
+    Node *right = code_variable(c, number(s, 0)), *right_end = code_variable(c, number(s, 0));
+    Index out = code_for(c, s->size);
+    Node *here = code_index_value(c, I32, out);
+
+    code_if(c, code_binary(c, OP_EQ, here, code_get(c, right_end)));
+    code_set(c, left, here);
+    code_set(c, left_end, advance(s, here, width));
+    code_set(c, right, code_get(c, left_end));
+    code_set(c, right_end, advance(s, code_get(c, right), width));
+    code_close(c);
+
+    Node *i = code_get(c, left), *j = code_get(c, right);
+    Node *a = position_at(s, from, i), *b = position_at(s, from, j);
+    Node *left_wins =
+        code_binary(c, OP_AND, code_binary(c, OP_LT, i, code_get(c, left_end)), in_order(s, a, b));
+    Node *take_left =
+        code_binary(c, OP_OR, code_binary(c, OP_EQ, j, code_get(c, right_end)), left_wins);
+
+    code_store(c, s->order, index_step(out, to, s->size), code_select(c, take_left, a, b));
+    code_set(c, left, code_select(c, take_left, code_with_number(c, OP_ADD, i, 1), i));
+    code_set(c, right, code_select(c, take_left, j, code_with_number(c, OP_ADD, j, 1)));
+    code_close(c);
+}
+
+void generate_sort(Lowering *l, const Value *v, const Storage *to)
+{
+    int last = v->shape.rank - 1, passes = 0;
+    Kernel k = kernel_begin(l, "sort");
+    Sorter s = {.k = &k, .sort = v, .row = {.lanes = 1}, .size = v->arg[0]->shape.dim[last]};
+    Coder *c = k.c;
+
+    s.order = kernel_buffer(&k, new_region(l, REGION_WORKSPACE, "order", I32, 2 * s.size));
+    while ((int64_t)1 << passes < s.size)
+        passes++;
+    for (int axis = 0; axis < last; axis++)
+        s.row.at[axis] = code_for(c, v->shape.dim[axis]);
+
+    Index i = code_for(c, s.size);
+    code_store(c, s.order, i, code_index_value(c, I32, i));
+    code_close(c);
+    if (passes) {
+        merge_runs(&s, code_for(c, passes));
+        code_close(c);
+    }
+    s.row.at[last] = code_for(c, v->shape.dim[last]);
+
+    Index sorted = index_offset(s.row.at[last], passes % 2 * s.size);
+    store_elements(&k, to, &s.row,
+                   code_cast(c, code_load(c, (Type){I32, 1}, s.order, sorted), I64));
+    for (int axis = 0; axis <= last; axis++)
+        code_close(c);
+    kernel_end(&k);
+}

@@ -1,0 +1,150 @@
+#include "backend/cpu/kernel.h"
+
+#include "support/integer.h"
+
+Step *current_step(Lowering *l)
+{
+    return &l->steps.at[l->steps.count - 1];
+}
+
+Region *new_region(Lowering *l, RegionKind kind, const char *name, DType dtype, int64_t count)
+{
+    Region *region = ARENA_NEW(&l->plan.arena, Region);
+
+    *region = (Region){.kind = kind,
+                       .name = name,
+                       .origin = l->steps.count ? current_step(l)->origin : NULL,
+                       .dtype = dtype,
+                       .count = count,
+                       .first_step = -1};
+    LIST_PUSH(l->regions, region);
+    return region;
+}
+
+Region *constant_region(Lowering *l, const char *name, Tensor *data)
+{
+    Region *region =
+        new_region(l, REGION_CONSTANT, name, held_dtype(data->dtype), tensor_count(data));
+
+    current_step(l)->weight_bytes += region_bytes(region);
+    region->constant = program_constant(l->program, name, data);
+    return region;
+}
+
+Storage *workspace_storage(Lowering *l, const Value *v, const Format *format)
+{
+    Storage *storage = ARENA_NEW(&l->plan.arena, Storage);
+
+    *storage = storage_lay_out(v, format, new_region(l, REGION_WORKSPACE, "tensor", U8, 0));
+    return storage;
+}
+
+Kernel kernel_begin(Lowering *l, const char *name)
+{
+    const Origin *origin = current_step(l)->origin;
+
+    return (Kernel){.lowering = l,
+                    .target = l->target,
+                    .c = code_begin(l->program, name, origin->node ? origin->node : "")};
+}
+
+Buffer *kernel_buffer(Kernel *k, Region *region)
+{
+    for (int i = k->regions.count - 1; i >= 0; i--)
+        if (k->regions.at[i] == region)
+            return k->parameters.at[i];
+
+    Buffer *parameter = code_parameter(k->c, region->name, region->dtype, region->count);
+    LIST_PUSH(k->regions, region);
+    LIST_PUSH(k->parameters, parameter);
+    return parameter;
+}
+
+void kernel_end(Kernel *k)
+{
+    Lowering *l = k->lowering;
+    Call call = {.function = code_end(k->c), .step = l->steps.count - 1};
+
+    call.regions =
+        arena_copy(&l->plan.arena, k->regions.at, (size_t)k->regions.count, sizeof(Region *));
+    for (int i = 0; i < k->regions.count; i++) {
+        Region *region = call.regions[i];
+
+        if (region->first_step < 0)
+            region->first_step = call.step;
+        region->last_step = call.step;
+    }
+    LIST_PUSH(l->calls, call);
+    free(k->regions.at);
+    free(k->parameters.at);
+}
+
+int vector_lanes(const Target *target, int element_bytes)
+{
+    return (int)max_i64(target->vector_bytes / max_i64(element_bytes, 1), 1);
+}
+
+void for_pieces(Coder *c, int64_t extent, int64_t size, PieceVisitor *visit, void *context)
+{
+    if (extent >= size) {
+        visit(context, index_scale(code_for(c, extent / size), size), size);
+        code_close(c);
+    }
+    if (extent % size)
+        visit(context, index_const(extent - extent % size), extent % size);
+}
+
+typedef struct {
+    Kernel *k;
+    Position position;
+    Visitor *visit;
+    const void *context;
+} Walk;
+
+static void visit_vector(void *context, Index first, int64_t size)
+{
+    Walk *w = context;
+
+    w->position.at[w->position.axis] = first;
+    w->position.lanes = (int)size;
+    w->visit(w->k, &w->position, w->context);
+}
+
+void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const void *context)
+{
+    Walk w = {k, {.axis = inner, .step = 1}, visit, context};
+
+    if (shape_count(shape) == 0)
+        return;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axis != inner)
+            w.position.at[axis] = code_for(k->c, shape.dim[axis]);
+    for_pieces(k->c, shape.rank ? shape.dim[inner] : 1, lanes, visit_vector, &w);
+    for (int axis = 1; axis < shape.rank; axis++)
+        code_close(k->c);
+}
+
+Position lane_of(const Position *position, int lane)
+{
+    Position one = *position;
+
+    one.at[one.axis] = index_offset(one.at[one.axis], lane * one.step);
+    one.lanes = 1;
+    return one;
+}
+
+Position follow_access(const Access *access, const Index *counters, int loops, int vector_loop,
+                       int lanes)
+{
+    Position p = {.axis = access->axis[vector_loop], .step = access->step[vector_loop]};
+
+    p.lanes = p.step && vector_loop < loops ? lanes : 1;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        p.at[axis] = index_const(access->start[axis]);
+    for (int loop = 0; loop < loops; loop++) {
+        Index *at = &p.at[access->axis[loop]];
+
+        *at = index_step(*at, counters[loop], access->step[loop]);
+    }
+    return p;
+}

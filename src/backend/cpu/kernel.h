@@ -1,0 +1,78 @@
+/* Kernels under construction, and the calls that the entry function will make of them. */
+#ifndef NNC_BACKEND_CPU_KERNEL_H
+#define NNC_BACKEND_CPU_KERNEL_H
+
+#include "backend/cpu/plan.h"
+#include "ir/loop_build.h"
+
+typedef struct {
+    const Function *function;
+    Region **regions; /* one for each parameter */
+    int step;
+} Call;
+
+/* A value already computed in the current frame. */
+typedef struct {
+    int64_t frame;
+    Node *node;
+} Memo;
+
+/* One graph on its way into a program. */
+typedef struct {
+    Plan plan;
+    const Target *target;
+    Program *program;
+    LIST(Region *) regions;
+    LIST(Call) calls;
+    LIST(Step) steps;
+    Memo *memos; /* by value id */
+    int64_t frame_count;
+} Lowering;
+
+typedef struct {
+    Lowering *lowering;
+    const Target *target;
+    Coder *c;
+    LIST(Region *) regions;
+    LIST(Buffer *) parameters;
+    const Value *root; /* computed here although it is stored */
+    const Value *anchor;
+    Node *anchor_result; /* at the position being stored */
+} Kernel;
+
+/* Elements of a value: lane l is at `at`, moved l * step along `axis`. */
+typedef struct {
+    Index at[MAX_RANK];
+    int axis, lanes;
+    int64_t step;
+} Position;
+
+Step *current_step(Lowering *l);
+Region *new_region(Lowering *l, RegionKind kind, const char *name, DType dtype, int64_t count);
+/* Takes over the caller's reference. */
+Region *constant_region(Lowering *l, const char *name, Tensor *data);
+Storage *workspace_storage(Lowering *l, const Value *v, const Format *format);
+
+Kernel kernel_begin(Lowering *l, const char *name);
+/* The kernel's parameter for a region. */
+Buffer *kernel_buffer(Kernel *k, Region *region);
+/* Adds a call of it to the current step. */
+void kernel_end(Kernel *k);
+
+/* How many elements of that size to work on at once. */
+int vector_lanes(const Target *target, int element_bytes);
+
+/* Cuts `extent` into pieces of `size`: a loop over the whole ones, then the remainder. */
+typedef void PieceVisitor(void *context, Index first, int64_t size);
+void for_pieces(Coder *c, int64_t extent, int64_t size, PieceVisitor *visit, void *context);
+
+/* Covers a shape with vectors along `inner`. */
+typedef void Visitor(Kernel *k, const Position *position, const void *context);
+void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const void *context);
+
+Position lane_of(const Position *position, int lane);
+/* Where an access leads from a nest's loop counters. `vector_loop` is the loop along the lanes. */
+Position follow_access(const Access *access, const Index *counters, int loops, int vector_loop,
+                       int lanes);
+
+#endif

@@ -1,0 +1,195 @@
+/* Products of planes by table lookup, for targets with a byte shuffle but no vector popcount.
+ *
+ * A byte of weights holds four bits of one column. Four bits of x select a table of sixteen bytes:
+ * for each pattern of weights, how many bits differ. One shuffle then serves a vector of columns.
+ * A count is at most 4, so the low half of each byte serves one row and the high half the next,
+ * and three steps can be added before the halves have to be parted. */
+#include "backend/cpu/arithmetic.h"
+
+#include "support/integer.h"
+
+enum {
+    NIBBLE = 4,
+    TABLE_BYTES = 16,
+    TABLES = 256,
+    STEPS_IN_A_NIBBLE = 3, /* 3 * 4 < 16 */
+    STEPS_IN_A_BYTE = 63,  /* 63 * 4 < 256 */
+    /* With fewer, the weights' second bit costs more time than the lookups save. */
+    MIN_ROWS = 4
+};
+
+static bool configure(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+
+    if (!target->byte_shuffle || target->byte_popcount || target->word_popcount ||
+        p->options->prefer_small || p->rows < MIN_ROWS || p->x.access->step[p->row_axis[0]] <= 0 ||
+        !configure_planes(p, m))
+        return false;
+    m->lanes = target->vector_bytes;
+    m->depth = NIBBLE;
+    m->weight_type = m->partial_type = (Type){U8, m->lanes};
+    m->sum_type = (Type){U16, m->lanes};
+    m->run = STEPS_IN_A_BYTE;
+    m->group = STEPS_IN_A_NIBBLE;
+    m->rows_per_sum = 2;
+    m->spare_registers = 5;
+    m->cycles = 0.85;
+    return shape_count(p->value->nest->reduced) * m->x_encoding.planes * m->w_encoding.planes <=
+           UINT16_MAX;
+}
+
+/* Even bytes take the first half of the columns and odd bytes the second, so that parting them
+ * into halfwords leaves the columns in order. */
+static void pack(const Method *m, const WeightBlock *block, void *vector)
+{
+    uint8_t *bytes = vector;
+
+    for (int i = 0; i < m->lanes; i++)
+        bytes[i] = (uint8_t)plane_bits(m, block, i / 2 + i % 2 * m->lanes / 2);
+}
+
+static int differing_bits(int a, int b)
+{
+    int count = 0;
+
+    for (int bit = 0; bit < NIBBLE; bit++)
+        count += (a ^ b) >> bit & 1;
+    return count;
+}
+
+static Tensor *make_tables(void)
+{
+    Tensor *tables = tensor_new(U8, SHAPE(TABLES, TABLE_BYTES));
+    uint8_t *entry = tables->data;
+
+    for (int x = 0; x < TABLES; x++)
+        for (int w = 0; w < TABLE_BYTES; w++)
+            *entry++ = (uint8_t)(differing_bits(x, w) | differing_bits(x >> NIBBLE, w) << NIBBLE);
+    return tables;
+}
+
+/* Turns each nibble of x, with the same nibble of the next row, into the offset of their table. */
+typedef struct {
+    Coder *c;
+    Buffer *bits, *offsets;
+    int64_t first;    /* of the bytes being done */
+    int64_t distance; /* to the next row; 0 for the last bytes, which have none */
+} Pairing;
+
+/* Each byte as a word, with its low nibble in the lower half and its high nibble in the upper. */
+static Node *spread_nibbles(Coder *c, Node *bytes)
+{
+    Node *words = code_cast(c, bytes, U32);
+    Node *twice = code_binary(c, OP_OR, words, code_with_number(c, OP_SHL, words, 16 - NIBBLE));
+
+    return code_with_number(c, OP_AND, twice, 0x000f000f);
+}
+
+static void pair_bytes(void *context, Index first, int64_t size)
+{
+    const Pairing *p = context;
+    Coder *c = p->c;
+    Type type = {U8, (int)size};
+    Index at = index_offset(first, p->first);
+    Node *row = spread_nibbles(c, code_load(c, type, p->bits, at));
+    Node *next = spread_nibbles(c, code_load(c, type, p->bits, index_offset(at, p->distance)));
+    Node *tables = code_binary(c, OP_OR, row, code_with_number(c, OP_SHL, next, NIBBLE));
+
+    code_store(c, p->offsets, index_scale(at, 2), code_with_number(c, OP_MUL, tables, TABLE_BYTES));
+}
+
+static Region *prepare(Lowering *l, const Contraction *p, const Storage *x, Region **table)
+{
+    int axis = p->row_axis[0], lanes = vector_lanes(l->target, sizeof(uint32_t));
+    int64_t bytes = x->region->count;
+    Region *offsets = new_region(l, REGION_WORKSPACE, "offsets", U16, 2 * bytes);
+    Kernel k = kernel_begin(l, "pair_rows");
+    Pairing pairing = {k.c, kernel_buffer(&k, x->region), kernel_buffer(&k, offsets), 0,
+                       p->x.access->step[axis] * x->stride[p->x.access->axis[axis]] / 8};
+
+    for_pieces(k.c, bytes - pairing.distance, lanes, pair_bytes, &pairing);
+    pairing.first = bytes - pairing.distance;
+    pairing.distance = 0;
+    for_pieces(k.c, bytes - pairing.first, lanes, pair_bytes, &pairing);
+    kernel_end(&k);
+    *table = constant_region(l, "tables", make_tables());
+    return offsets;
+}
+
+static Node *table_at(const Tile *t, int row, const Offsets *step)
+{
+    Coder *c = t->c;
+    Index nibble = code_div(c, index_add(t->x[row], step->x), NIBBLE);
+    Node *offset = code_load(c, (Type){U16, 1}, t->x_buffer, nibble);
+    Index at = code_atom(c, offset, 0, (TABLES - 1) * TABLE_BYTES);
+
+    return code_repeat(c, code_load(c, (Type){U8, TABLE_BYTES}, t->table, at), t->p->method.lanes);
+}
+
+/* The even row's partial sum takes the bytes as they are, and the odd row's takes them shifted down
+ * as halfwords. Neither is masked: flush() sorts out what has run together. */
+static void multiply_group(Tile *t, const Offsets *steps, int count)
+{
+    Type bytes = t->p->method.weight_type;
+    Coder *c = t->c;
+
+    for (int row = 0; row < t->rows; row += 2) {
+        Node *tables[STEPS_IN_A_NIBBLE];
+
+        for (int i = 0; i < count; i++)
+            tables[i] = table_at(t, row, &steps[i]);
+        for (int j = 0; j < t->vectors; j++) {
+            Node *counts = code_number(c, bytes, 0);
+
+            for (int i = 0; i < count; i++)
+                counts = code_binary(c, OP_ADD, counts,
+                                     code_machine(c, MACHINE_LOOKUP, bytes, tables[i],
+                                                  tile_weights(t, &steps[i], j), NULL));
+            Node *shifted = code_with_number(c, OP_SHR, code_bitcast(c, counts, U16), NIBBLE);
+            add_to(c, t->partial[row][j], counts);
+            add_to(c, t->partial[row + 1][j], code_bitcast(c, shifted, U8));
+        }
+    }
+}
+
+static void multiply(Tile *t, const Offsets *steps, int count)
+{
+    for (int i = 0; i < count; i += STEPS_IN_A_NIBBLE)
+        multiply_group(t, steps + i, (int)min_i64(count - i, STEPS_IN_A_NIBBLE));
+}
+
+/* The low byte of `mixed`, less 16 times the count that was added on top of it. */
+static Node *without(Coder *c, Node *mixed, Node *upper)
+{
+    Node *rest = code_binary(c, OP_SUB, mixed, code_with_number(c, OP_SHL, upper, NIBBLE));
+
+    return code_with_number(c, OP_AND, rest, UINT8_MAX);
+}
+
+/* A halfword's four nibbles have the totals n0 to n3. Modulo 256, the bytes of the even row's sum
+ * are n0 + 16 n1 and n2 + 16 n3, and those of the odd row's are n1 + 16 n2 and n3. */
+static void flush(Tile *t)
+{
+    Coder *c = t->c;
+
+    for (int row = 0; row < t->rows; row += 2) {
+        for (int j = 0; j < t->vectors; j++) {
+            Node *even = code_bitcast(c, code_get(c, t->partial[row][j]), U16);
+            Node *odd = code_bitcast(c, code_get(c, t->partial[row + 1][j]), U16);
+            Node *n3 = code_with_number(c, OP_SHR, odd, 8);
+            Node *n2 = without(c, code_with_number(c, OP_SHR, even, 8), n3);
+            Node *n1 = without(c, odd, n2), *n0 = without(c, even, n1);
+
+            add_to(c, t->sum[row][j], code_join(c, (Node *[]){n0, n2}, 2));
+            add_to(c, t->sum[row + 1][j], code_join(c, (Node *[]){n1, n3}, 2));
+        }
+    }
+}
+
+const Arithmetic lookup_arithmetic = {.name = "lookup",
+                                      .configure = configure,
+                                      .pack = pack,
+                                      .multiply = multiply,
+                                      .flush = flush,
+                                      .prepare = prepare};

@@ -1,0 +1,325 @@
+/* Plans a graph, generates a step for each stored value, and calls them from one function. */
+#include "backend/cpu/contraction.h"
+#include "backend/cpu/generate.h"
+
+#include "ir/layer.h"
+
+#include <assert.h>
+#include <string.h>
+
+typedef struct {
+    const Function *function;
+    int64_t workspace_bytes;
+} Routine;
+
+static Routine lower_graph(const Graph *source, const LowerOptions *options, Lowered *lowered,
+                           bool outermost);
+
+static Storage *port_storage(Lowering *l, RegionKind kind, int position, const Value *v)
+{
+    Region *region = new_region(l, kind, kind == REGION_INPUT ? "input" : "output", U8, 0);
+    Storage *storage = ARENA_NEW(&l->plan.arena, Storage);
+    Format format = row_major_format(v);
+
+    region->position = position;
+    *storage = storage_lay_out(v, &format, region);
+    return storage;
+}
+
+static const char *step_kind(const Value *v)
+{
+    Pool pool;
+
+    if (v->prim == PRIM_CONTRACT)
+        return contraction_kind(v);
+    if (v->prim == PRIM_REDUCE && match_pool((Value *)v, &pool))
+        return "pool";
+    if (v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE)
+        return "copy";
+    return v->prim == PRIM_THRESHOLD ? "map" : primitive_name(v->prim);
+}
+
+static void begin_step(Lowering *l, const Value *v, const char *kind)
+{
+    LIST_PUSH(l->steps, (Step){.origin = v->origin, .kind = kind, .shape = v->shape});
+}
+
+static Address start_of(Kernel *k, Region *region)
+{
+    return (Address){kernel_buffer(k, region), index_const(0)};
+}
+
+static void copy_region(Kernel *k, Region *from, Region *to)
+{
+    if (from->count == 0)
+        return;
+
+    Index i = code_for(k->c, from->count);
+    Node *element = code_load(k->c, (Type){from->dtype, 1}, kernel_buffer(k, from), i);
+    code_store(k->c, kernel_buffer(k, to), i, element);
+    code_close(k->c);
+}
+
+/* The scan's storage is an array, with one for each of its results. */
+static Storage *scan_results(Lowering *l, const Value *scan)
+{
+    int count = scan->body->outputs.count;
+    Storage *results = ARENA_ARRAY(&l->plan.arena, Storage, count);
+
+    for (int i = 0; i < count; i++) {
+        Value result = *scan->body->outputs.at[i].value;
+
+        if (i >= scan->state_count) {
+            memmove(result.shape.dim + 1, result.shape.dim, (MAX_RANK - 1) * sizeof(int64_t));
+            result.shape.dim[0] = scan->trips;
+            result.shape.rank++;
+        }
+        Format format = row_major_format(&result);
+        results[i] = *workspace_storage(l, &result, &format);
+        if (i < scan->state_count)
+            generate_copy(l, scan->arg[i], &results[i]);
+    }
+    return results;
+}
+
+/* A body takes whole tensors, without a halo. */
+static Region *dense_region(Lowering *l, const Value *v)
+{
+    Format format = row_major_format(v);
+    const Storage *storage = stage_value(l, v, &format);
+
+    if (storage->region->count != shape_count(v->shape)) {
+        storage = workspace_storage(l, v, &format);
+        generate_copy(l, v, storage);
+    }
+    return storage->region;
+}
+
+static void generate_scan(Lowering *l, const Value *v, Lowered *lowered)
+{
+    Storage *results = l->plan.of[v->id].storage = scan_results(l, v);
+    int inputs = v->body->inputs.count, outputs = v->body->outputs.count;
+    Region **regions = ARENA_ARRAY(&l->plan.arena, Region *, inputs + outputs + 1);
+    Address *pointers = ARENA_ARRAY(&l->plan.arena, Address, inputs + outputs + 1);
+    Region **next = regions + inputs;
+
+    if (v->trips == 0)
+        return;
+
+    int64_t bytes_before = program_constant_bytes(l->program);
+    Routine body = lower_graph(v->body, l->plan.options, lowered, false);
+    current_step(l)->weight_bytes += program_constant_bytes(l->program) - bytes_before;
+    FOR_EACH_VALUE (inner, v->body)
+        if (inner->prim == PRIM_CONTRACT)
+            current_step(l)->multiplies += v->trips * contract_multiplies(inner);
+
+    regions[0] = new_region(l, REGION_WORKSPACE, "trip", I64, 1);
+    for (int i = 0; i < v->arg_count; i++)
+        regions[1 + i] = i < v->state_count ? results[i].region : dense_region(l, v->arg[i]);
+    for (int i = 0; i < outputs; i++) {
+        next[i] = results[i].region;
+        if (i < v->state_count)
+            next[i] = new_region(l, REGION_WORKSPACE, "next", next[i]->dtype, next[i]->count);
+    }
+    next[outputs] = new_region(l, REGION_WORKSPACE, "workspace", U8, body.workspace_bytes);
+
+    Kernel k = kernel_begin(l, "scan");
+    Index trip = code_for(k.c, v->trips);
+    for (int i = 0; i <= inputs + outputs; i++)
+        pointers[i] = start_of(&k, regions[i]);
+    for (int i = v->state_count; i < outputs; i++)
+        pointers[inputs + i].index = index_scale(trip, next[i]->count / v->trips);
+    code_store(k.c, pointers[0].buffer, index_const(0), code_index_value(k.c, I64, trip));
+    code_call(k.c, body.function, pointers);
+    for (int i = 0; i < v->state_count; i++)
+        copy_region(&k, next[i], results[i].region);
+    code_close(k.c);
+    kernel_end(&k);
+}
+
+static void generate_step(Lowering *l, const Value *v)
+{
+    ValuePlan *p = &l->plan.of[v->id];
+    const Value *subject = p->anchor ? p->anchor : v;
+
+    begin_step(l, subject, step_kind(subject));
+    if (subject->prim == PRIM_CONTRACT)
+        describe_contraction(&l->plan, subject, l->program, current_step(l));
+
+    Storage *to = p->output >= 0 ? port_storage(l, REGION_OUTPUT, p->output, v)
+                                 : fresh_storage(l, v, &p->format);
+    if (shape_count(v->shape) == 0)
+        l->steps.count--;
+    else if (p->anchor && l->plan.of[p->anchor->id].contraction)
+        generate_tiles(l, v, to);
+    else if (p->anchor)
+        generate_reduction(l, v, to);
+    else if (v->prim == PRIM_PAD)
+        generate_pad(l, v, to);
+    else if (v->prim == PRIM_CONCAT)
+        generate_concat(l, v, to);
+    else if (v->prim == PRIM_SCATTER)
+        generate_scatter(l, v, to);
+    else if (v->prim == PRIM_SORT)
+        generate_sort(l, v, to);
+    else
+        generate_map(l, v, to);
+    p->storage = to;
+}
+
+static void generate_steps(Lowering *l, Lowered *lowered)
+{
+    const Graph *graph = l->plan.graph;
+
+    FOR_EACH_VALUE (v, graph) {
+        ValuePlan *p = &l->plan.of[v->id];
+
+        if (!p->stored)
+            continue;
+        if (v->prim == PRIM_INPUT) {
+            p->storage = port_storage(l, REGION_INPUT, v->position, v);
+        } else if (v->prim == PRIM_RESULT) {
+            p->storage = &l->plan.of[v->arg[0]->id].storage[v->position];
+        } else if (v->prim == PRIM_SCAN) {
+            begin_step(l, v, "scan");
+            generate_scan(l, v, lowered);
+        } else {
+            generate_step(l, v);
+        }
+    }
+    for (int k = 0; k < graph->outputs.count; k++) {
+        const Value *v = graph->outputs.at[k].value;
+
+        if (l->plan.of[v->id].output != k && shape_count(v->shape) > 0) {
+            begin_step(l, v, "copy");
+            generate_copy(l, v, port_storage(l, REGION_OUTPUT, k, v));
+        }
+    }
+}
+
+static Buffer *port_parameter(Coder *c, const char *name, const Port *port)
+{
+    return code_parameter(c, name, held_dtype(port->value->dtype), shape_count(port->value->shape));
+}
+
+/* `parameters` are the inputs, the outputs and the workspace. */
+static Address region_address(const Graph *graph, Buffer *const *parameters, const Region *region)
+{
+    switch (region->kind) {
+    case REGION_INPUT:
+        return (Address){parameters[region->position], index_const(0)};
+    case REGION_OUTPUT:
+        return (Address){parameters[graph->inputs.count + region->position], index_const(0)};
+    case REGION_CONSTANT:
+        return (Address){region->constant, index_const(0)};
+    case REGION_WORKSPACE:
+        break;
+    }
+    return (Address){parameters[graph->inputs.count + graph->outputs.count],
+                     index_const(region->offset)};
+}
+
+static const Function *generate_entry(Lowering *l, int64_t workspace_bytes, bool outermost)
+{
+    const Graph *graph = l->plan.graph;
+    Coder *c = code_begin(l->program, outermost ? "network" : "body", "");
+    LIST(Buffer *) parameters = {0};
+    LIST(Address) pointers = {0};
+    bool probes = outermost && l->plan.options->probes;
+
+    for (int i = 0; i < graph->inputs.count; i++)
+        LIST_PUSH(parameters, port_parameter(c, "input", &graph->inputs.at[i]));
+    for (int i = 0; i < graph->outputs.count; i++)
+        LIST_PUSH(parameters, port_parameter(c, "output", &graph->outputs.at[i]));
+    LIST_PUSH(parameters, code_parameter(c, "workspace", U8, workspace_bytes));
+
+    const Call *call = l->calls.at;
+    for (int step = 0, made = 0; step <= l->steps.count; step++) {
+        if (probes)
+            code_probe(c, step);
+        for (; made < l->calls.count && call[made].step == step; made++) {
+            pointers.count = 0;
+            for (int i = 0; i < call[made].function->parameters.count; i++)
+                LIST_PUSH(pointers, region_address(graph, parameters.at, call[made].regions[i]));
+            code_call(c, call[made].function, pointers.at);
+        }
+    }
+    free(parameters.at);
+    free(pointers.at);
+    return code_end(c);
+}
+
+static void report(const Lowering *l, Lowered *lowered)
+{
+    for (int i = 0; i < l->steps.count; i++)
+        LIST_PUSH(lowered->steps, l->steps.at[i]);
+    for (int i = 0; i < l->regions.count; i++) {
+        const Region *r = l->regions.at[i];
+
+        if (r->kind == REGION_WORKSPACE && r->first_step >= 0)
+            LIST_PUSH(lowered->allocations, (Allocation){r->origin, r->offset, region_bytes(r),
+                                                         r->first_step, r->last_step});
+    }
+}
+
+static Routine lower_graph(const Graph *source, const LowerOptions *options, Lowered *lowered,
+                           bool outermost)
+{
+    Graph *graph = absorb_views(source);
+    Lowering l = {.plan = {.graph = graph,
+                           .options = options,
+                           .levels = graph_levels(graph),
+                           .of = NEW_ARRAY(ValuePlan, graph->values.count)},
+                  .target = options->target,
+                  .program = lowered->program,
+                  .memos = NEW_ARRAY(Memo, graph->values.count)};
+    Routine routine;
+
+    plan_fusion(&l.plan);
+    plan_layout(&l.plan);
+    generate_steps(&l, lowered);
+    routine.workspace_bytes = plan_memory(l.regions.at, l.regions.count);
+    routine.function = generate_entry(&l, routine.workspace_bytes, outermost);
+    if (outermost)
+        report(&l, lowered);
+
+    free(l.memos);
+    free(l.steps.at);
+    free(l.calls.at);
+    free(l.regions.at);
+    free(l.plan.of);
+    free(l.plan.levels);
+    arena_free(&l.plan.arena);
+    graph_free(graph);
+    return routine;
+}
+
+static Signal signal_of(Program *program, const Port *port)
+{
+    return (Signal){arena_format(&program->arena, "%s", port->name), port->value->dtype,
+                    port->value->shape};
+}
+
+Lowered cpu_lower(const Graph *graph, const LowerOptions *options)
+{
+    Program *program = program_new();
+    Lowered lowered = {.program = program};
+
+    for (int i = 0; i < graph->inputs.count; i++)
+        LIST_PUSH(program->inputs, signal_of(program, &graph->inputs.at[i]));
+    for (int i = 0; i < graph->outputs.count; i++)
+        LIST_PUSH(program->outputs, signal_of(program, &graph->outputs.at[i]));
+
+    Routine entry = lower_graph(graph, options, &lowered, true);
+    assert(entry.function == program->functions.at[program->functions.count - 1]);
+    program->workspace_bytes = entry.workspace_bytes;
+    return lowered;
+}
+
+void lowered_free(Lowered *lowered)
+{
+    if (lowered->program)
+        program_free(lowered->program);
+    free(lowered->steps.at);
+    free(lowered->allocations.at);
+}

@@ -1,0 +1,221 @@
+/* The arithmetics that multiply numbers: one element a lane, signs, and dot products of bytes. */
+#include "backend/cpu/arithmetic.h"
+
+#include "support/integer.h"
+
+#include <string.h>
+
+enum { SIGNS_PER_WORD = 32 };
+/* Smaller float weights stay in the cache, where unpacking them would only cost time. */
+enum { MIN_PACKED_SIGNS = 1 << 13 };
+
+static int word_lanes(const Contraction *p)
+{
+    return vector_lanes(p->options->target, sizeof(int32_t));
+}
+
+static Node *multiply_add(Coder *c, Node *x, Node *w, Node *sum)
+{
+    x = spread(c, x, sum->type.lanes);
+    if (dtype_is_float(sum->type.dtype))
+        return code_machine(c, MACHINE_MULTIPLY_ADD, sum->type, x, w, sum);
+    return code_binary(c, OP_ADD, sum,
+                       code_binary(c, OP_MUL, code_cast(c, x, I32), code_cast(c, w, I32)));
+}
+
+static bool configure_plain(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+    bool real = p->value->dtype == F32;
+
+    m->lanes = word_lanes(p);
+    m->weight_type = (Type){p->w.value->dtype, m->lanes};
+    m->sum_type = (Type){p->value->dtype, m->lanes};
+    m->x_encoding = plain_encoding(p->x.value->dtype);
+    m->chainable = true;
+    m->spare_registers = (real && target->fused_multiply_add ? 1 : 2) + (m->lanes == 1 ? 2 : 0);
+    m->cycles = real ? 0.5 : 1.5;
+    return dtype_size(p->w.value->dtype) <= 4;
+}
+
+static void pack_elements(const Method *m, const WeightBlock *block, void *vector)
+{
+    size_t size = (size_t)dtype_size(m->weight_type.dtype);
+
+    /* The low bytes come first on every machine that nnc runs on. */
+    for (int i = 0; i < m->weight_type.lanes; i++)
+        memcpy((char *)vector + i * size, &block->at[i], size);
+}
+
+/* Bytes go through 16 bits, from which NEON has a widening multiply. */
+static Node *as_factor(Coder *c, Node *x)
+{
+    return dtype_size(x->type.dtype) == 1 && x->type.lanes > 1 ? code_cast(c, x, I16) : x;
+}
+
+static void multiply_plain(Tile *t, const Offsets *steps, int count)
+{
+    Coder *c = t->c;
+    bool depthwise = t->p->x_walks_columns;
+
+    for (int i = 0; i < count; i++) {
+        Node *w[MAX_TILE_VECTORS];
+
+        for (int j = 0; j < t->vectors; j++)
+            w[j] = as_factor(c, tile_weights(t, &steps[i], j));
+        for (int row = 0; row < t->rows; row++) {
+            Index at = index_add(t->x[row], steps[i].x);
+            Node *x = NULL;
+
+            for (int j = 0; j < t->vectors; j++) {
+                Node *sum = t->sum[i % t->chains * t->rows + row][j];
+                Type type = {t->x_buffer->dtype, depthwise ? tile_lanes(t, j) : 1};
+
+                if (depthwise || j == 0)
+                    x = code_load(c, type, t->x_buffer, index_offset(at, j * t->p->method.lanes));
+                code_set(c, sum,
+                         multiply_add(c, as_factor(c, spread(c, x, tile_lanes(t, j))), w[j],
+                                      code_get(c, sum)));
+            }
+        }
+    }
+}
+
+const Arithmetic plain_arithmetic = {.name = "multiply",
+                                     .configure = configure_plain,
+                                     .pack = pack_elements,
+                                     .multiply = multiply_plain};
+
+static bool configure_signs(const Contraction *p, Method *m)
+{
+    if (!p->w_is_signs || !has_depth(p, SIGNS_PER_WORD) ||
+        extent_or_one(p, p->depth_loop) < SIGNS_PER_WORD ||
+        (shape_count(p->w.value->shape) < MIN_PACKED_SIGNS && !p->options->prefer_small))
+        return false;
+    m->lanes = word_lanes(p);
+    m->depth = SIGNS_PER_WORD;
+    m->weight_type = (Type){U32, m->lanes};
+    m->sum_type = (Type){F32, m->lanes};
+    m->x_encoding = (Encoding){.dtype = F32, .unit = SIGNS_PER_WORD};
+    m->scaled = true;
+    m->spare_registers = p->rows > 1 ? 6 : p->options->target->registers - 6;
+    m->cycles = SIGNS_PER_WORD * (p->rows > 1 ? 0.5 : 1);
+    return true;
+}
+
+static void pack_signs(const Method *m, const WeightBlock *block, void *vector)
+{
+    uint32_t *words = vector;
+
+    for (int lane = 0; lane < m->lanes; lane++)
+        for (int i = 0; i < SIGNS_PER_WORD; i++)
+            words[lane] = words[lane] << 1 | (block->at[lane * SIGNS_PER_WORD + i] < 0);
+}
+
+/* The top bit of each word becomes the sign of a 1.0, and then the next bit moves up. */
+static void multiply_signs(Tile *t, const Offsets *steps, int count)
+{
+    const Method *m = &t->p->method;
+    Coder *c = t->c;
+    Node *one = code_bitcast(c, code_number(c, m->sum_type, 1), U32);
+
+    for (int i = 0; i < count; i++) {
+        Node *words[MAX_TILE_VECTORS], *x[MAX_TILE_ROWS];
+
+        for (int j = 0; j < t->vectors; j++)
+            words[j] = code_variable(c, tile_weights(t, &steps[i], j));
+
+        Index channel = index_add(steps[i].x, code_for(c, SIGNS_PER_WORD));
+        for (int row = 0; row < t->rows; row++)
+            x[row] = code_load(c, (Type){F32, 1}, t->x_buffer, index_add(t->x[row], channel));
+        for (int j = 0; j < t->vectors; j++) {
+            Node *word = code_get(c, words[j]), *sign = code_with_number(c, OP_AND, word, 0x1p31);
+            Node *w = code_bitcast(c, code_binary(c, OP_OR, sign, one), F32);
+
+            code_set(c, words[j], code_binary(c, OP_ADD, word, word));
+            for (int row = 0; row < t->rows; row++)
+                code_set(c, t->sum[row][j],
+                         multiply_add(c, x[row], w, code_get(c, t->sum[row][j])));
+        }
+        code_close(c);
+    }
+}
+
+const Arithmetic sign_arithmetic = {
+    .name = "signs", .configure = configure_signs, .pack = pack_signs, .multiply = multiply_signs};
+
+static bool within(Levels levels, int64_t low, int64_t high)
+{
+    return levels.step && levels.min >= low && levels.max <= high;
+}
+
+/* The type, and the bias, in which the target's dot product takes x. */
+static bool dot_encoding(const Contraction *p, DotProduct dot, Encoding *encoding)
+{
+    DType dtype = dot == DOT_I16 ? I16 : dot == DOT_U8_I8 ? U8 : I8;
+    int64_t low = dtype_lowest(dtype).i, high = dtype_highest(dtype).i;
+    Levels levels = p->x_levels;
+
+    if (p->x.padding) {
+        levels.min = min_i64(levels.min, tensor_get_int(p->x.fill->tensor, 0));
+        levels.max = max_i64(levels.max, tensor_get_int(p->x.fill->tensor, 0));
+    }
+    *encoding = (Encoding){.dtype = dtype, .unit = 4 / dtype_size(dtype)};
+    if (within(levels, low, high))
+        return true;
+    encoding->bias = dtype == U8 ? 128 : -128;
+    return within(levels, low - encoding->bias, high - encoding->bias);
+}
+
+static bool configure_dot(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+    bool small_weights = within(p->w_levels, INT8_MIN, INT8_MAX);
+    DotProduct dot = target->dot;
+
+    if (dot == DOT_NONE || p->value->dtype != I32 || !within(p->w_levels, INT16_MIN, INT16_MAX))
+        return false;
+    if (!small_weights || !dot_encoding(p, dot, &m->x_encoding)) {
+        dot = DOT_I16;
+        if (target->isa != ISA_X86 || !dot_encoding(p, dot, &m->x_encoding))
+            return false;
+    }
+    m->lanes = word_lanes(p);
+    m->depth = m->x_encoding.unit;
+    m->weight_type = (Type){small_weights ? I8 : I16, m->lanes * m->depth};
+    m->sum_type = (Type){I32, m->lanes};
+    m->per_weight = -m->x_encoding.bias;
+    m->chainable = dot != DOT_I16;
+    m->spare_registers = dot == DOT_I16 ? 2 : 1;
+    m->cycles = 0.5;
+    return has_depth(p, m->depth);
+}
+
+static void multiply_dot(Tile *t, const Offsets *steps, int count)
+{
+    const Method *m = &t->p->method;
+    DType x_type = m->x_encoding.dtype;
+    Coder *c = t->c;
+
+    for (int i = 0; i < count; i++) {
+        Node *w[MAX_TILE_VECTORS];
+
+        for (int j = 0; j < t->vectors; j++)
+            w[j] = code_cast(c, tile_weights(t, &steps[i], j), x_type == I16 ? I16 : I8);
+        for (int row = 0; row < t->rows; row++) {
+            Node *word =
+                code_load(c, (Type){I32, 1}, t->x_buffer, index_add(t->x[row], steps[i].x));
+            Node *x = code_bitcast(c, code_repeat(c, word, m->lanes), x_type);
+
+            for (int j = 0; j < t->vectors; j++) {
+                Node *sum = t->sum[i % t->chains * t->rows + row][j];
+
+                code_set(c, sum,
+                         code_machine(c, MACHINE_DOT, m->sum_type, code_get(c, sum), x, w[j]));
+            }
+        }
+    }
+}
+
+const Arithmetic dot_arithmetic = {
+    .name = "dot", .configure = configure_dot, .pack = pack_elements, .multiply = multiply_dot};

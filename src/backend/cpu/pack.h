@@ -1,0 +1,35 @@
+/* Constant weights, in the order in which a contraction's tiles read them. */
+#ifndef NNC_BACKEND_CPU_PACK_H
+#define NNC_BACKEND_CPU_PACK_H
+
+#include "backend/cpu/arithmetic.h"
+
+/* The reduced loops, outermost first. The last one takes `depth` elements a step. */
+typedef struct {
+    int count;
+    int loop[MAX_RANK + 1]; /* the last may be NO_AXIS */
+} LoopOrder;
+
+/* Positions along one axis of the result whose windows overlap the padding alike share a class. */
+typedef struct {
+    int sliding, tap, axis; /* as window_loops() gives them for that axis of x */
+    Tensor *class_of;       /* int32, by position */
+    LIST(int64_t) examples; /* a position of each class */
+} Border;
+
+typedef struct {
+    /* [batches][blocks of tile_vectors][planes][steps][vectors in the block] */
+    Tensor *weights;
+    int64_t steps; /* of all planes */
+    /* [class of each border][batches][columns in whole vectors]: what Method says is added to a sum
+     * or scales it. NULL if that is just method.constant. */
+    Tensor *adjustments;
+    int border_count;
+    Border border[MAX_RANK];
+} Packing;
+
+Packing pack_weights(const Contraction *p, const LoopOrder *order);
+/* Does not release the weights and the adjustments. */
+void packing_free(Packing *packing);
+
+#endif

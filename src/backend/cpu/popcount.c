@@ -1,0 +1,192 @@
+/* Products of planes as counts of differing bits. Each lane holds a word of one column's weights,
+ * and meets the same word of x, so no sum ever has to cross lanes. */
+#include "backend/cpu/arithmetic.h"
+
+#include "support/integer.h"
+
+#include <string.h>
+
+/* Beyond this many pairs of planes, even one multiplication for each byte is faster. */
+enum { MAX_PLANE_PAIRS = 16 };
+/* A byte gains at most 8 a step, and 31 * 8 < 256; a halfword gains 16, and 4095 * 16 < 65536. */
+enum { STEPS_IN_A_BYTE = 31, STEPS_IN_A_HALFWORD = 4095 };
+
+/* NEON adds pairs of byte counts into halfwords in one instruction. */
+static bool counts_in_halfwords(const Target *target)
+{
+    return target->vector_bytes && (target->isa == ISA_ARMV7 || target->isa == ISA_AARCH64);
+}
+
+int plane_unit(const Target *target)
+{
+    return counts_in_halfwords(target) ? 16 : 32;
+}
+
+/* A padded element that is no level is stored as the lowest, and made good by a table that has an
+ * entry for each way in which a window can overlap the border. */
+static bool padding_is_correctable(const Contraction *p)
+{
+    for (int axis = 0; axis < p->x.value->shape.rank; axis++) {
+        int sliding, tap;
+
+        if ((p->x.padding->before[axis] || p->x.padding->after[axis]) &&
+            (!window_loops(p, axis, &sliding, &tap) || sliding == p->column_axis))
+            return false;
+    }
+    return true;
+}
+
+/* With s = 1 for a set bit and -1 for a clear one, x = (min + max + step * the sum of its s) / 2.
+ * The weights are given levels around zero, so w = step * the sum of its s / 2. And the product of
+ * two s is 1 - 2 * (whether they differ). */
+bool configure_planes(const Contraction *p, Method *m)
+{
+    int unit = plane_unit(p->options->target);
+    Levels x = p->x_levels, w = p->w_levels;
+
+    if (p->value->dtype != I32 || !has_depth(p, unit) || levels_count(x) > MAX_PLANE_PAIRS + 1 ||
+        levels_count(w) > MAX_PLANE_PAIRS + 1 || x.min < INT8_MIN || x.max > UINT8_MAX ||
+        w.min < INT8_MIN || w.max > INT8_MAX || x.min == x.max || (w.min == 0 && w.max == 0))
+        return false;
+
+    int64_t reach = max_i64(-w.min, w.max);
+    w = (Levels){-reach, reach,
+                 gcd_i64(w.min == w.max ? 0 : w.step, gcd_i64(w.min + reach, 2 * reach))};
+    m->x_encoding = plane_encoding(x, unit);
+    m->w_encoding = plane_encoding(w, unit);
+
+    int64_t pairs = m->x_encoding.planes * m->w_encoding.planes, steps = x.step * w.step;
+    int64_t terms = shape_count(p->value->nest->reduced);
+    if (pairs > MAX_PLANE_PAIRS || terms * reach > INT32_MAX / 4 / (UINT8_MAX + 1))
+        return false;
+    /* Twice the sum, since half of these need not be whole. */
+    m->shift = 1;
+    m->factor = -steps;
+    m->constant = steps * pairs * terms / 2;
+    m->per_weight = x.min + x.max;
+    if (m->factor % 2 == 0 && m->constant % 2 == 0 && m->per_weight % 2 == 0) {
+        m->shift = 0;
+        m->factor /= 2;
+        m->constant /= 2;
+        m->per_weight /= 2;
+    }
+    return !p->x.padding || padding_is_correctable(p);
+}
+
+uint32_t plane_bits(const Method *m, const WeightBlock *block, int lane)
+{
+    int32_t level = (int32_t)(m->w_encoding.levels.min + block->plane * m->w_encoding.levels.step);
+    const int32_t *weights = block->at + lane * m->depth;
+    uint32_t bits = 0;
+
+    for (int i = 0; i < block->channels; i++)
+        bits |= (uint32_t)(weights[i] > level) << i;
+    return bits;
+}
+
+static bool configure(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+    int bytes = plane_unit(target) / 8;
+
+    m->lanes = vector_lanes(target, bytes);
+    m->depth = 8 * bytes;
+    m->weight_type = (Type){dtype_of(KIND_UNSIGNED, bytes), m->lanes};
+    m->sum_type = (Type){U32, m->lanes};
+    m->spare_registers = 3;
+    m->cycles = 0.9;
+    if (counts_in_halfwords(target)) {
+        m->partial_type = m->weight_type;
+        m->run = STEPS_IN_A_HALFWORD;
+        m->cycles = 1.5;
+    } else if (m->lanes == 1) {
+        m->spare_registers = 6;
+        m->cycles = 2;
+    } else if (!target->word_popcount) {
+        m->partial_type = (Type){U8, target->vector_bytes};
+        m->run = STEPS_IN_A_BYTE;
+        m->spare_registers = 6;
+        m->cycles = 2.2;
+    }
+    return configure_planes(p, m);
+}
+
+static void pack(const Method *m, const WeightBlock *block, void *vector)
+{
+    size_t bytes = (size_t)m->depth / 8;
+
+    for (int lane = 0; lane < m->lanes; lane++) {
+        uint32_t bits = plane_bits(m, block, lane);
+
+        memcpy((char *)vector + lane * bytes, &bits, bytes);
+    }
+}
+
+static void count_differences(Tile *t, int row, int vector, Node *x, Node *w)
+{
+    const Method *m = &t->p->method;
+    Coder *c = t->c;
+    Node *total = m->run ? t->partial[row][vector] : t->sum[row][vector];
+
+    if (m->run) {
+        x = code_bitcast(c, x, U8);
+        w = code_bitcast(c, w, U8);
+    }
+    Node *differences = code_machine(c, MACHINE_XOR_BITS, x->type, x, w, NULL);
+    Node *counts = code_machine(c, MACHINE_POPCOUNT, x->type, differences, NULL, NULL);
+
+    if (m->run && m->partial_type.dtype == U16)
+        code_set(
+            c, total,
+            code_machine(c, MACHINE_ADD_PAIRS, m->partial_type, code_get(c, total), counts, NULL));
+    else
+        add_to(c, total, counts);
+}
+
+static void multiply(Tile *t, const Offsets *steps, int count)
+{
+    Type type = t->p->method.weight_type;
+    Coder *c = t->c;
+
+    for (int i = 0; i < count; i++) {
+        Node *w[MAX_TILE_VECTORS];
+
+        for (int j = 0; j < t->vectors; j++)
+            w[j] = tile_weights(t, &steps[i], j);
+        for (int row = 0; row < t->rows; row++) {
+            Index byte = code_div(c, index_add(t->x[row], steps[i].x), 8);
+            Node *x = spread(c, code_load(c, (Type){type.dtype, 1}, t->x_buffer, byte), type.lanes);
+
+            for (int j = 0; j < t->vectors; j++)
+                count_differences(t, row, j, x, w[j]);
+        }
+    }
+}
+
+/* Each word's halves of `bits` bits, added. `mask` selects the lower ones. */
+static Node *add_halves(Coder *c, Node *words, int bits, double mask)
+{
+    Node *upper = code_with_number(c, OP_SHR, words, bits);
+
+    return code_binary(c, OP_ADD, code_with_number(c, OP_AND, words, mask),
+                       code_with_number(c, OP_AND, upper, mask));
+}
+
+static void flush(Tile *t)
+{
+    Coder *c = t->c;
+
+    for (int row = 0; row < t->rows; row++) {
+        for (int j = 0; j < t->vectors; j++) {
+            Node *counts = code_get(c, t->partial[row][j]);
+
+            if (counts->type.dtype == U8)
+                counts = add_halves(c, add_halves(c, code_bitcast(c, counts, U32), 8, 0x00ff00ff),
+                                    16, 0xffff);
+            add_to(c, t->sum[row][j], code_cast(c, counts, U32));
+        }
+    }
+}
+
+const Arithmetic popcount_arithmetic = {
+    .name = "popcount", .configure = configure, .pack = pack, .multiply = multiply, .flush = flush};

@@ -1,0 +1,157 @@
+#include "backend/cpu/storage.h"
+
+#include "support/integer.h"
+
+int64_t region_bytes(const Region *region)
+{
+    return region->count * dtype_size(region->dtype);
+}
+
+DType held_dtype(DType dtype)
+{
+    return dtype == F16 ? U16 : dtype;
+}
+
+Encoding plain_encoding(DType dtype)
+{
+    return (Encoding){.dtype = held_dtype(dtype), .unit = 1};
+}
+
+Encoding plane_encoding(Levels levels, int unit)
+{
+    int planes = (int)max_i64(levels_count(levels) - 1, 1);
+
+    return (Encoding){.dtype = U8, .planes = planes, .levels = levels, .unit = unit};
+}
+
+bool encoding_equal(const Encoding *a, const Encoding *b)
+{
+    return a->dtype == b->dtype && a->bias == b->bias && a->planes == b->planes &&
+           a->levels.min == b->levels.min && a->levels.step == b->levels.step && a->unit == b->unit;
+}
+
+bool encoding_holds(const Encoding *encoding, double number)
+{
+    if (!encoding->planes) {
+        Scalar held = scalar_from_double(encoding->dtype, number + encoding->bias);
+
+        return !dtype_is_integer(encoding->dtype) ||
+               scalar_to_double(encoding->dtype, held) == number + encoding->bias;
+    }
+    for (int level = 0; level <= encoding->planes; level++)
+        if (number == (double)(encoding->levels.min + level * encoding->levels.step))
+            return true;
+    return false;
+}
+
+int last_long_axis(Shape shape)
+{
+    int axis = shape.rank - 1;
+
+    while (axis > 0 && shape.dim[axis] == 1)
+        axis--;
+    return axis < 0 ? 0 : axis;
+}
+
+Format row_major_format(const Value *v)
+{
+    return (Format){.inner = last_long_axis(v->shape), .encoding = plain_encoding(v->dtype)};
+}
+
+Storage storage_lay_out(const Value *v, const Format *format, Region *region)
+{
+    const Padding *halo = &format->halo;
+    Storage s = {.region = region,
+                 .dtype = v->dtype,
+                 .shape = v->shape,
+                 .inner = format->inner,
+                 .encoding = format->encoding};
+    int64_t extent[MAX_RANK] = {1};
+
+    for (int axis = 0; axis < s.shape.rank; axis++)
+        extent[axis] = halo->before[axis] + s.shape.dim[axis] + halo->after[axis];
+
+    int64_t count = round_up(extent[s.inner], s.encoding.unit);
+    s.stride[s.inner] = 1;
+    for (int axis = s.shape.rank - 1; axis >= 0; axis--) {
+        if (axis != s.inner) {
+            s.stride[axis] = count;
+            count *= extent[axis];
+        }
+        s.offset += halo->before[axis] * s.stride[axis];
+    }
+    s.plane_stride = count;
+    region->dtype = s.encoding.dtype;
+    region->count = s.encoding.planes ? s.encoding.planes * count / 8 : count;
+    return s;
+}
+
+Storage storage_with_halo(const Storage *storage, const Padding *padding)
+{
+    Storage s = *storage;
+
+    for (int axis = 0; padding && axis < s.shape.rank; axis++) {
+        s.offset -= padding->before[axis] * s.stride[axis];
+        s.shape.dim[axis] += padding->before[axis] + padding->after[axis];
+    }
+    return s;
+}
+
+Storage storage_slice(const Storage *storage, int axis, int64_t start, int64_t count, int64_t step)
+{
+    Storage s = *storage;
+
+    s.offset += start * s.stride[axis];
+    s.stride[axis] *= step;
+    s.shape.dim[axis] = count;
+    return s;
+}
+
+bool storage_reshape(const Storage *storage, Shape shape, Storage *reshaped)
+{
+    int source = storage->shape.rank;
+    /* A run of evenly spaced elements that the axes so far have not used up. */
+    int64_t run = 1, stride = 1;
+
+    if (storage->encoding.planes)
+        return false;
+    *reshaped = *storage;
+    reshaped->shape = shape;
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        while (run % shape.dim[axis] != 0) {
+            source--;
+            if (run == 1)
+                stride = storage->stride[source];
+            else if (storage->shape.dim[source] > 1 && storage->stride[source] != run * stride)
+                return false;
+            run *= storage->shape.dim[source];
+        }
+        reshaped->stride[axis] = stride;
+        stride *= shape.dim[axis];
+        run /= shape.dim[axis];
+    }
+    return true;
+}
+
+Index storage_index(const Storage *storage, const Index *at)
+{
+    Index index = index_const(storage->offset);
+
+    for (int axis = 0; axis < storage->shape.rank; axis++)
+        if (storage->shape.dim[axis] > 1)
+            index = index_step(index, at[axis], storage->stride[axis]);
+    return index;
+}
+
+Storage storage_plane_bytes(const Storage *s, int plane)
+{
+    Storage bytes = *s;
+
+    bytes.dtype = U8;
+    bytes.encoding = plain_encoding(U8);
+    bytes.offset = (s->offset + plane * s->plane_stride) / 8;
+    bytes.shape.dim[s->inner] = round_up(s->shape.dim[s->inner], s->encoding.unit) / 8;
+    for (int axis = 0; axis < s->shape.rank; axis++)
+        bytes.stride[axis] = axis == s->inner ? 1 : s->stride[axis] / 8;
+    return bytes;
+}

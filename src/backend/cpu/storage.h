@@ -1,0 +1,76 @@
+/* Where a value's elements lie in memory, and in what form. */
+#ifndef NNC_BACKEND_CPU_STORAGE_H
+#define NNC_BACKEND_CPU_STORAGE_H
+
+#include "ir/levels.h"
+#include "ir/loop.h"
+
+typedef enum { REGION_INPUT, REGION_OUTPUT, REGION_CONSTANT, REGION_WORKSPACE } RegionKind;
+
+/* Memory that a kernel receives as one pointer. */
+typedef struct {
+    RegionKind kind;
+    const char *name; /* of the kernels' parameter */
+    const Origin *origin;
+    DType dtype;
+    int64_t count;
+    int position;     /* of an input or an output */
+    Buffer *constant; /* of a constant */
+    /* In the workspace: */
+    int first_step, last_step; /* the first is -1 while unused */
+    int64_t offset;
+} Region;
+
+/* How an element is written. Without planes it is the number plus `bias`, as a `dtype`. With them
+ * it is a thermometer code: its bit in plane p says that it is above level p. So the greater of two
+ * elements is their OR, and a product is a sum of products of single bits. */
+typedef struct {
+    DType dtype;
+    int bias;
+    int planes;
+    Levels levels;
+    int unit; /* the inner axis is filled up with zero bits to a multiple of this */
+} Encoding;
+
+/* Row-major order, but for one axis that is moved innermost. */
+typedef struct {
+    int inner;
+    Encoding encoding;
+    Padding halo; /* room around the elements, which a reader fills with its padding */
+} Format;
+
+/* Offsets and strides count elements, which for planes are bits. */
+typedef struct {
+    Region *region;
+    DType dtype;
+    Shape shape;
+    int inner;
+    Encoding encoding;
+    int64_t offset, stride[MAX_RANK], plane_stride;
+} Storage;
+
+int64_t region_bytes(const Region *region);
+
+/* float16 is held as its bits. */
+DType held_dtype(DType dtype);
+Encoding plain_encoding(DType dtype);
+Encoding plane_encoding(Levels levels, int unit);
+bool encoding_equal(const Encoding *a, const Encoding *b);
+bool encoding_holds(const Encoding *encoding, double number);
+
+/* The last axis that is longer than 1, which row-major order keeps innermost. */
+int last_long_axis(Shape shape);
+Format row_major_format(const Value *v);
+
+/* Also sets the region's type and size. */
+Storage storage_lay_out(const Value *v, const Format *format, Region *region);
+/* The elements together with that much of the halo. `padding` may be NULL. */
+Storage storage_with_halo(const Storage *storage, const Padding *padding);
+Storage storage_slice(const Storage *storage, int axis, int64_t start, int64_t count, int64_t step);
+/* False if strides cannot express the new shape. */
+bool storage_reshape(const Storage *storage, Shape shape, Storage *reshaped);
+Index storage_index(const Storage *storage, const Index *at);
+/* One plane as a tensor of bytes. */
+Storage storage_plane_bytes(const Storage *s, int plane);
+
+#endif

@@ -1,0 +1,266 @@
+#include "backend/cpu/sweep.h"
+
+#include "support/integer.h"
+
+#include <string.h>
+
+enum {
+    /* Independent sums that keep two multiply-add units of four cycles busy. */
+    BUSY_SUMS = 8,
+    MAX_CHAINS = 4,
+    /* Updates of a sum in one trip of the inner loop: enough to hide the loop's own instructions,
+     * and the most for which a short loop is left out altogether. */
+    UPDATES_PER_TRIP = 16,
+    MAX_UNROLLED_UPDATES = 84,
+    MAX_GROUP = 16
+};
+
+bool has_depth(const Contraction *p, int depth)
+{
+    if (!p->packed || p->x_walks_columns || p->depth_axis == NO_AXIS ||
+        p->x.access->start[p->depth_axis] % depth != 0)
+        return false;
+    for (int axis = 0; axis < p->value->shape.rank; axis++)
+        if (operand_step(&p->x, axis, p->depth_axis) % depth != 0)
+            return false;
+
+    /* A last, partly filled step must meet the zeros that fill up the axis. */
+    int64_t channels = extent_or_one(p, p->depth_loop);
+    return channels % depth == 0 || channels == p->x.value->shape.dim[p->depth_axis];
+}
+
+int tile_lanes(const Tile *t, int vector)
+{
+    const Contraction *p = t->p;
+    int lanes = p->method.lanes, columns = t->columns - vector * lanes;
+
+    if (columns >= lanes || p->arithmetic != &plain_arithmetic)
+        return lanes;
+    if (!p->packed || p->x_walks_columns)
+        return columns;
+    while (lanes / 2 >= columns && lanes > 4)
+        lanes /= 2;
+    return lanes;
+}
+
+Node *tile_weights(const Tile *t, const Offsets *step, int vector)
+{
+    Type type = t->p->method.weight_type;
+    Index at = index_step(t->w, step->w, t->p->packed ? t->vectors * type.lanes : 1);
+
+    at = index_offset(at, vector * type.lanes);
+    type.lanes = type.lanes / t->p->method.lanes * tile_lanes(t, vector);
+    return code_load(t->c, type, t->w_buffer, at);
+}
+
+void add_to(Coder *c, Node *variable, Node *addend)
+{
+    code_set(c, variable, code_binary(c, OP_ADD, code_get(c, variable), addend));
+}
+
+int64_t storage_step(const Operand *operand, const Storage *storage, int loop)
+{
+    return loop == NO_AXIS
+               ? 0
+               : operand->access->step[loop] * storage->stride[operand->access->axis[loop]];
+}
+
+LoopOrder order_loops(const Contraction *p, const Storage *x)
+{
+    bool deep = p->method.depth > 1;
+    LoopOrder order = {0};
+
+    for (int loop = p->value->shape.rank; loop < loop_count(p->value); loop++) {
+        int64_t stride = llabs(storage_step(&p->x, x, loop));
+        int i = order.count;
+
+        if (loop_extent(p->value, loop) == 1 || (deep && loop == p->depth_loop))
+            continue;
+        for (; i > 0 && llabs(storage_step(&p->x, x, order.loop[i - 1])) < stride; i--)
+            order.loop[i] = order.loop[i - 1];
+        order.loop[i] = loop;
+        order.count++;
+    }
+    if (deep || order.count == 0)
+        order.loop[order.count++] = deep ? p->depth_loop : NO_AXIS;
+    return order;
+}
+
+/* Adds a loop around the others. */
+static void enclose(Sweeps *s, struct Sweep outer)
+{
+    struct Sweep *next = &s->loop[0];
+
+    if (s->count && outer.extent <= 1)
+        return;
+    if (s->count && next->extent == 1) {
+        *next = outer;
+    } else if (s->count && outer.x_stride == next->extent * next->x_stride &&
+               outer.w_stride == next->extent * next->w_stride) {
+        next->extent *= outer.extent;
+    } else {
+        memmove(next + 1, next, (size_t)s->count++ * sizeof *next);
+        *next = outer;
+    }
+}
+
+Sweeps plan_sweeps(const Contraction *p, const LoopOrder *order, const Storage *x, const Storage *w)
+{
+    const Method *m = &p->method;
+    Sweeps sweeps = {0};
+    int64_t steps = 1;
+
+    for (int i = order->count - 1; i >= 0; i--) {
+        int loop = order->loop[i], depth = i == order->count - 1 ? m->depth : 1;
+        int64_t extent = ceil_div(extent_or_one(p, loop), depth);
+
+        enclose(&sweeps, (struct Sweep){extent, storage_step(&p->x, x, loop) * depth,
+                                        w ? storage_step(&p->w, w, loop) : steps});
+        steps *= extent;
+    }
+    enclose(&sweeps, (struct Sweep){m->x_encoding.planes, x->plane_stride, 0});
+    enclose(&sweeps, (struct Sweep){m->w_encoding.planes, 0, steps});
+    return sweeps;
+}
+
+/* A stretch of one loop, on its way to the arithmetic. */
+typedef struct {
+    Tile *t;
+    const Sweeps *sweeps;
+    int level;
+    Offsets origin;
+} Stretch;
+
+static Offsets offsets_at(const Stretch *s, Index counter)
+{
+    const struct Sweep *loop = &s->sweeps->loop[s->level];
+
+    return (Offsets){index_step(s->origin.x, counter, loop->x_stride),
+                     index_step(s->origin.w, counter, loop->w_stride)};
+}
+
+static int64_t steps_from(const Sweeps *sweeps, int level)
+{
+    int64_t steps = 1;
+
+    for (; level < sweeps->count; level++)
+        steps *= sweeps->loop[level].extent;
+    return steps;
+}
+
+static bool unrolls(const Tile *t, int64_t steps)
+{
+    const Method *m = &t->p->method;
+    double updates = (double)(steps * t->rows * t->vectors) * m->cycles * 2 / m->rows_per_sum;
+
+    return updates <= MAX_UNROLLED_UPDATES && !t->p->options->prefer_small && m->lanes > 1;
+}
+
+static void take_steps(void *context, Index first, int64_t count)
+{
+    const Stretch *s = context;
+    Offsets steps[MAX_GROUP];
+
+    for (int i = 0; i < count; i++)
+        steps[i] = offsets_at(s, index_offset(first, i));
+    s->t->p->arithmetic->multiply(s->t, steps, (int)count);
+}
+
+static int64_t steps_per_trip(const Tile *t, int64_t extent)
+{
+    int64_t unit = max_i64(t->p->method.group, t->chains), steps = unit;
+
+    if (extent <= MAX_GROUP && unrolls(t, extent))
+        return extent;
+    while (steps * t->rows * t->vectors < UPDATES_PER_TRIP && 2 * steps <= MAX_GROUP &&
+           unrolls(t, 2 * steps))
+        steps *= 2;
+    return steps;
+}
+
+static void sweep_trips(const Stretch *s, int64_t extent);
+
+static void sweep_inside(const Stretch *s, Index counter)
+{
+    Stretch inner = {s->t, s->sweeps, s->level + 1, offsets_at(s, counter)};
+
+    sweep_trips(&inner, s->sweeps->loop[inner.level].extent);
+}
+
+/* The first `extent` trips of a loop and all inside them, without a flush. */
+static void sweep_trips(const Stretch *s, int64_t extent)
+{
+    Coder *c = s->t->c;
+
+    if (s->level == s->sweeps->count - 1) {
+        for_pieces(c, extent, steps_per_trip(s->t, extent), take_steps, (void *)s);
+    } else if (unrolls(s->t, extent * steps_from(s->sweeps, s->level + 1))) {
+        for (int64_t i = 0; i < extent; i++)
+            sweep_inside(s, index_const(i));
+    } else {
+        sweep_inside(s, code_for(c, extent));
+        code_close(c);
+    }
+}
+
+static int sum_rows(const Tile *t)
+{
+    return (int)round_up(t->rows, t->p->method.rows_per_sum) * t->chains;
+}
+
+static void sweep_run(void *context, Index first, int64_t extent)
+{
+    const Stretch *s = context;
+    Stretch run = {s->t, s->sweeps, s->level, offsets_at(s, first)};
+    Tile *t = s->t;
+
+    for (int row = 0; row < sum_rows(t); row++)
+        for (int j = 0; j < t->vectors; j++)
+            t->partial[row][j] =
+                code_variable(t->c, code_number(t->c, t->p->method.partial_type, 0));
+    sweep_trips(&run, extent);
+    t->p->arithmetic->flush(t);
+}
+
+/* Cuts the outermost loop that allows it into even runs, each followed by a flush. */
+static void sweep_in_runs(Stretch s)
+{
+    const Method *m = &s.t->p->method;
+    int64_t extent = s.sweeps->loop[s.level].extent;
+    int64_t most = m->run / steps_from(s.sweeps, s.level + 1);
+
+    if (most == 0) {
+        sweep_in_runs(
+            (Stretch){s.t, s.sweeps, s.level + 1, offsets_at(&s, code_for(s.t->c, extent))});
+        code_close(s.t->c);
+        return;
+    }
+    int64_t unit = s.level == s.sweeps->count - 1 ? steps_per_trip(s.t, INT32_MAX) : 1;
+    int64_t length = extent;
+
+    if (extent > most)
+        length = round_up(ceil_div(extent, ceil_div(extent, most - most % unit)), unit);
+    for_pieces(s.t->c, extent, length, sweep_run, &s);
+}
+
+void sweep_tile(Tile *t, const Sweeps *sweeps)
+{
+    const Method *m = &t->p->method;
+    Stretch all = {.t = t, .sweeps = sweeps};
+    Coder *c = t->c;
+
+    t->chains = 1;
+    if (m->chainable && m->lanes > 1 && sweeps->loop[sweeps->count - 1].extent >= 4 * MAX_CHAINS)
+        t->chains = (int)min_i64(MAX_CHAINS, max_i64(BUSY_SUMS / (t->rows * t->vectors), 1));
+    for (int row = 0; row < sum_rows(t); row++)
+        for (int j = 0; j < t->vectors; j++)
+            t->sum[row][j] =
+                code_variable(c, code_number(c, (Type){m->sum_type.dtype, tile_lanes(t, j)}, 0));
+    if (m->run)
+        sweep_in_runs(all);
+    else
+        sweep_trips(&all, sweeps->loop[0].extent);
+    for (int row = t->rows; row < t->rows * t->chains; row++)
+        for (int j = 0; j < t->vectors; j++)
+            add_to(c, t->sum[row % t->rows][j], code_get(c, t->sum[row][j]));
+}

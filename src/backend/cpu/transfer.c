@@ -1,0 +1,167 @@
+#include "backend/cpu/transfer.h"
+
+#include "support/integer.h"
+
+#include <assert.h>
+
+/* Up to this stride, one wide load and a shuffle beat a load for each lane. */
+enum { MAX_SHUFFLED_STRIDE = 3 };
+
+Node *spread(Coder *c, Node *value, int lanes)
+{
+    return value->type.lanes == lanes ? value : code_repeat(c, value, lanes);
+}
+
+static int64_t lane_stride(const Storage *s, const Position *p)
+{
+    return p->lanes > 1 && p->axis < s->shape.rank && s->shape.dim[p->axis] > 1
+               ? s->stride[p->axis] * p->step
+               : 0;
+}
+
+static Node *load_strided(Kernel *k, Buffer *buffer, Index index, int64_t stride, int lanes)
+{
+    Coder *c = k->c;
+    Node *parts[MAX_LANES];
+    int picks[MAX_LANES];
+
+    assert(lanes <= MAX_LANES);
+    if (stride == 0 || stride == 1)
+        return code_load(c, (Type){buffer->dtype, stride ? lanes : 1}, buffer, index);
+    if (stride > 1 && stride <= MAX_SHUFFLED_STRIDE) {
+        /* A whole number of vectors loads fastest, where the buffer has room for it. */
+        int span = lanes * (int)stride;
+
+        if (index_max(&index) + span > buffer->count)
+            span -= (int)stride - 1;
+        for (int lane = 0; lane < lanes; lane++)
+            picks[lane] = lane * (int)stride;
+        return code_shuffle(c, code_load(c, (Type){buffer->dtype, span}, buffer, index), NULL,
+                            picks, lanes);
+    }
+    for (int lane = 0; lane < lanes; lane++)
+        parts[lane] =
+            code_load(c, (Type){buffer->dtype, 1}, buffer, index_offset(index, lane * stride));
+    return code_join(c, parts, lanes);
+}
+
+bool is_multiple(const Index *index, int64_t unit)
+{
+    for (int i = 0; i < index->term_count; i++)
+        if (index->term[i].factor % unit != 0)
+            return false;
+    return index->constant % unit == 0;
+}
+
+/* The narrowest unsigned type with that many bits. */
+static Type word_for(int bits)
+{
+    int bytes = 1;
+
+    while (bytes * 8 < bits)
+        bytes *= 2;
+    return (Type){dtype_of(KIND_UNSIGNED, bytes), 1};
+}
+
+static Index plane_index(const Storage *s, const Position *p, int plane)
+{
+    return index_offset(storage_index(s, p->at), plane * s->plane_stride);
+}
+
+Node *load_plane(Kernel *k, const Storage *from, const Position *position, int plane)
+{
+    Coder *c = k->c;
+    Buffer *buffer = kernel_buffer(k, from->region);
+    Index bit = plane_index(from, position, plane);
+    int64_t stride = lane_stride(from, position);
+    int lanes = stride ? position->lanes : 1;
+    Type word = word_for(lanes), mask = {BOOL, lanes};
+
+    if (lanes == 1 || (stride == 1 && 8 % lanes == 0 && is_multiple(&bit, lanes))) {
+        Node *byte = code_load(c, word, buffer, code_div(c, bit, 8));
+        Node *shift = code_index_value(c, U8, code_mod(c, bit, 8));
+
+        return code_machine(c, MACHINE_UNPACK_MASK, mask, code_binary(c, OP_SHR, byte, shift), NULL,
+                            NULL);
+    }
+    if (stride == 1 && is_multiple(&bit, 8) &&
+        index_max(&bit) / 8 + dtype_size(word.dtype) <= buffer->count)
+        return code_machine(c, MACHINE_UNPACK_MASK, mask,
+                            code_load(c, word, buffer, code_div(c, bit, 8)), NULL, NULL);
+
+    Node *parts[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+        Position one = lane_of(position, lane);
+
+        parts[lane] = load_plane(k, from, &one, plane);
+    }
+    return code_join(c, parts, lanes);
+}
+
+static Node *decode_planes(Kernel *k, const Storage *from, const Position *position)
+{
+    Levels levels = from->encoding.levels;
+    Type type = {from->dtype, lane_stride(from, position) ? position->lanes : 1};
+    Node *value = code_const(k->c, type, (Scalar){.i = levels.min});
+
+    for (int plane = 0; plane < from->encoding.planes; plane++) {
+        Scalar level = {.i = min_i64(levels.min + (plane + 1) * levels.step, levels.max)};
+
+        value = code_select(k->c, load_plane(k, from, position, plane),
+                            code_const(k->c, type, level), value);
+    }
+    return value;
+}
+
+Node *load_elements(Kernel *k, const Storage *from, const Position *position)
+{
+    if (from->encoding.planes)
+        return decode_planes(k, from, position);
+
+    Node *held = load_strided(k, kernel_buffer(k, from->region), storage_index(from, position->at),
+                              lane_stride(from, position), position->lanes);
+    if (from->encoding.bias)
+        held = code_with_number(k->c, OP_SUB, code_cast(k->c, held, I32), from->encoding.bias);
+    return code_cast(k->c, held, held_dtype(from->dtype));
+}
+
+void store_elements(Kernel *k, const Storage *to, const Position *position, Node *elements)
+{
+    Coder *c = k->c;
+    Buffer *buffer = kernel_buffer(k, to->region);
+    Index index = storage_index(to, position->at);
+    int64_t stride = lane_stride(to, position);
+    Node *held = code_cast(c, elements, to->encoding.dtype);
+
+    if (to->encoding.bias)
+        held = code_with_number(c, OP_ADD, held, to->encoding.bias);
+    held = spread(c, held, position->lanes);
+    if (stride <= 1) {
+        code_store(c, buffer, index, held);
+        return;
+    }
+    for (int lane = 0; lane < position->lanes; lane++)
+        code_store(c, buffer, index_offset(index, lane * stride), code_lanes(c, held, lane, 1));
+}
+
+void store_plane(Kernel *k, const Storage *to, const Position *position, int plane, Node *bits)
+{
+    Coder *c = k->c;
+    Buffer *buffer = kernel_buffer(k, to->region);
+    Index bit = plane_index(to, position, plane), byte = code_div(c, bit, 8);
+    int lanes = position->lanes, bytes = (int)ceil_div(lanes, 8);
+    Type word = word_for(lanes);
+    Node *packed = code_machine(c, MACHINE_PACK_MASK, word, spread(c, bits, lanes), NULL, NULL);
+
+    if (!is_multiple(&bit, 8)) {
+        Node *shift = code_index_value(c, U8, code_mod(c, bit, 8));
+        Node *above = code_binary(c, OP_SHL, code_number(c, word, UINT8_MAX), shift);
+        Node *earlier =
+            code_binary(c, OP_AND, code_load(c, word, buffer, byte), code_unary(c, OP_NOT, above));
+
+        packed = code_binary(c, OP_OR, earlier, code_binary(c, OP_SHL, packed, shift));
+    }
+    if (bytes < dtype_size(word.dtype))
+        packed = code_lanes(c, code_bitcast(c, packed, U8), 0, bytes);
+    code_store(c, buffer, byte, packed);
+}
