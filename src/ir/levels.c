@@ -226,16 +226,29 @@ static Range range_of_threshold(const Value *v, const Range *ranges)
     return whole_range(x.min >= steps.max ? count : 0, x.max < steps.min ? 0 : count);
 }
 
-/* Of an integer sum over v's reduced loops. */
-static Range range_of_sum(const Value *v, Range term)
+static Range sum_of(int64_t count, Range term)
 {
-    double terms = (double)shape_count(v->nest->reduced);
-
-    if (dtype_is_float(v->dtype))
-        return range_of_type(v->dtype);
-    term.min *= terms;
-    term.max *= terms;
+    term.min *= (double)count;
+    term.max *= (double)count;
     return term;
+}
+
+/* Terms that differ only along unpadded axes are all padding or all data. So a sum of bipolar
+ * products over an even number of channels is even at the borders too. */
+static Range range_of_contraction(const Value *v, const Range *ranges)
+{
+    const Value *x = v->arg[0];
+    const Access *access = &v->nest->access[0];
+    Range w = ranges[v->arg[1]->id];
+    int64_t terms = shape_count(v->nest->reduced), together = 1;
+
+    if (x->prim != PRIM_PAD)
+        return sum_of(terms, multiply(ranges[x->id], w));
+    for (int l = v->shape.rank; l < loop_count(v); l++)
+        if (x->shape.dim[access->axis[l]] == x->arg[0]->shape.dim[access->axis[l]])
+            together *= loop_extent(v, l);
+    return sum_of(terms / together, hull(sum_of(together, multiply(ranges[x->arg[0]->id], w)),
+                                         sum_of(together, multiply(ranges[x->arg[1]->id], w))));
 }
 
 static Range range_of_value(const Value *v, const Range *ranges)
@@ -261,11 +274,15 @@ static Range range_of_value(const Value *v, const Range *ranges)
     case PRIM_REDUCE:
         if (finds_position(v->reduction))
             return whole_range(0, (double)shape_count(v->nest->reduced) - 1);
-        if (v->reduction == REDUCE_PRODUCT)
+        if (v->reduction == REDUCE_MIN || v->reduction == REDUCE_MAX)
+            return first;
+        if (v->reduction == REDUCE_PRODUCT || dtype_is_float(v->dtype))
             break;
-        return v->reduction == REDUCE_SUM ? range_of_sum(v, first) : first;
+        return sum_of(shape_count(v->nest->reduced), first);
     case PRIM_CONTRACT:
-        return range_of_sum(v, multiply(first, ranges[v->arg[1]->id]));
+        if (dtype_is_float(v->dtype))
+            break;
+        return range_of_contraction(v, ranges);
     case PRIM_SORT:
         return whole_range(0, (double)v->arg[0]->shape.dim[v->shape.rank - 1] - 1);
     case PRIM_INPUT:
@@ -277,9 +294,9 @@ static Range range_of_value(const Value *v, const Range *ranges)
     return range_of_type(v->dtype);
 }
 
-static Levels to_levels(Range r, DType dtype)
+static Levels to_levels(Range r)
 {
-    if (dtype_is_float(dtype) || !is_lattice(r))
+    if (!is_lattice(r))
         return (Levels){0};
     return (Levels){(int64_t)r.min, (int64_t)r.max, max_i64(r.step, 1)};
 }
@@ -290,24 +307,51 @@ static bool cannot_overflow(const Value *v)
     return is_map(v, OP_MIN) || is_map(v, OP_MAX);
 }
 
+struct LevelsAnalysis {
+    const Graph *graph;
+    LIST(Range) ranges;
+};
+
+LevelsAnalysis *levels_begin(const Graph *graph)
+{
+    LevelsAnalysis *analysis = NEW(LevelsAnalysis);
+
+    analysis->graph = graph;
+    return analysis;
+}
+
+Levels levels_of(LevelsAnalysis *analysis, const Value *v)
+{
+    while (analysis->ranges.count <= v->id) {
+        const Value *next = graph_value(analysis->graph, analysis->ranges.count);
+        Range exact = range_of_value(next, analysis->ranges.at);
+
+        LIST_PUSH(analysis->ranges, cannot_overflow(next) ? exact : fit(exact, next->dtype));
+    }
+    return to_levels(analysis->ranges.at[v->id]);
+}
+
+void levels_end(LevelsAnalysis *analysis)
+{
+    free(analysis->ranges.at);
+    free(analysis);
+}
+
 Levels *graph_levels(const Graph *graph)
 {
-    Range *ranges = NEW_ARRAY(Range, graph->values.count);
+    LevelsAnalysis *analysis = levels_begin(graph);
     Levels *levels = NEW_ARRAY(Levels, graph->values.count);
 
-    FOR_EACH_VALUE (v, graph) {
-        Range exact = range_of_value(v, ranges);
-
-        ranges[v->id] = cannot_overflow(v) ? exact : fit(exact, v->dtype);
-        levels[v->id] = to_levels(ranges[v->id], v->dtype);
-    }
-    free(ranges);
+    FOR_EACH_VALUE (v, graph)
+        if (!dtype_is_float(v->dtype))
+            levels[v->id] = levels_of(analysis, v);
+    levels_end(analysis);
     return levels;
 }
 
 Levels tensor_levels(const Tensor *tensor)
 {
-    return to_levels(range_of_tensor(tensor), tensor->dtype);
+    return to_levels(range_of_tensor(tensor));
 }
 
 int64_t levels_count(Levels levels)

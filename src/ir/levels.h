@@ -18,4 +18,11 @@ int64_t levels_count(Levels levels);
 /* Of the elements of an integer or bool tensor. */
 Levels tensor_levels(const Tensor *tensor);
 
+/* The same analysis on demand, for a graph that may still grow. It also gives the levels of floats
+ * that are whole numbers wherever they are not NaN. */
+typedef struct LevelsAnalysis LevelsAnalysis;
+NEVER_NULL LevelsAnalysis *levels_begin(const Graph *graph);
+Levels levels_of(LevelsAnalysis *analysis, const Value *v);
+void levels_end(LevelsAnalysis *analysis);
+
 #endif

@@ -1,0 +1,308 @@
+/* Every value is copied, and beside the copy we keep what it is a function of (see coded.h). Data
+ * movement is repeated on the codes. A contraction of codes with weights that are codes too then
+ * reads those, and whatever floats nothing else needs are pruned. */
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+#include "passes/exact/coded.h"
+#include "passes/exact/match.h"
+#include "passes/exact/passes.h"
+#include "passes/exact/weights.h"
+
+#include <math.h>
+
+typedef struct {
+    Rewriter rw;
+    LevelsAnalysis *levels; /* of the old graph */
+    Coded *coded;           /* by old id; the sources are in the new graph */
+    Arena tables;
+} Integerizer;
+
+static bool is_byte(const Value *v)
+{
+    return v->dtype == I8 || v->dtype == U8;
+}
+
+/* A map of one coded value and numbers. */
+static Coded through_map(Integerizer *z, const Value *v)
+{
+    Scalar numbers[3][MAX_TABLE];
+    const Scalar *rows[3];
+    Coded coded = {0};
+
+    for (int i = 0; i < v->arg_count; i++) {
+        const Coded *own = &z->coded[v->arg[i]->id];
+
+        if (is_const(v->arg[i]) && is_uniform(v->arg[i], NULL))
+            continue;
+        if (!own->source || !shape_equal(own->source->shape, v->shape) ||
+            (coded.source && own->source != coded.source))
+            return (Coded){0};
+        coded = *own;
+    }
+    if (!coded.source)
+        return coded;
+
+    int size = (int)levels_count(coded.levels);
+
+    for (int i = 0; i < v->arg_count; i++) {
+        rows[i] = is_const(v->arg[i]) ? numbers[i] : z->coded[v->arg[i]->id].table;
+        if (is_const(v->arg[i]))
+            tensor_get_row(v->arg[i]->tensor, 0, 0, size, numbers[i]);
+        else if (levels_count(z->coded[v->arg[i]->id].levels) != size)
+            return (Coded){0};
+    }
+    coded.dtype = v->dtype;
+    coded.table = ARENA_ARRAY(&z->tables, Scalar, size);
+    scalar_apply_row(v->op, v->arg[v->arg_count - 1]->dtype, v->dtype, rows, size, coded.table);
+    return coded;
+}
+
+/* The same function of a byte, which is cheap to move. */
+static Coded over_bytes(Integerizer *z, const Coded *coded)
+{
+    if (coded->source && is_byte(coded->source))
+        return *coded;
+    if (!is_ramp(coded))
+        return (Coded){0};
+
+    Code code = build_code(&z->rw.b, coded);
+
+    return join_codes(&z->tables, code.value, coded, &code, 1);
+}
+
+static Coded through_rearrangement(Integerizer *z, const Value *v)
+{
+    Coded coded = over_bytes(z, &z->coded[v->arg[0]->id]);
+
+    if (coded.source) {
+        Value *args[] = {coded.source, rewritten(&z->rw, v->arg[v->arg_count - 1])};
+
+        coded.source = build_like(&z->rw.b, v, args);
+    }
+    return coded;
+}
+
+static Coded through_pool(Integerizer *z, Value *v)
+{
+    const Value *input = max_pool_input(v);
+    Coded coded = input ? over_bytes(z, &z->coded[input->id]) : (Coded){0};
+
+    if (!coded.source || !never_decreases(&coded))
+        return (Coded){0};
+    coded.source = build_pool_like(&z->rw.b, v, coded.source, (double)coded.levels.min);
+    return coded;
+}
+
+static Coded through_pad(Integerizer *z, const Value *v)
+{
+    Builder *b = &z->rw.b;
+    const Coded *inner = &z->coded[v->arg[0]->id];
+
+    if (!is_const(v->arg[1]) || !is_ramp(inner))
+        return (Coded){0};
+
+    Code code = build_code(b, inner);
+    Scalar fill = tensor_get(v->arg[1]->tensor, 0);
+    double wanted = rint(scalar_to_double(v->dtype, fill) / code.scale + code.zero);
+    int64_t nearest = scalar_from_double(code.value->dtype, wanted).i;
+
+    if ((double)nearest != wanted)
+        return (Coded){0};
+
+    Levels only = {nearest, nearest, 1};
+    Value *padded =
+        build_pad(b, code.value, v->padding, build_scalar(b, code.value->dtype, wanted));
+
+    return join_codes(&z->tables, padded, (Coded[]){*inner, {NULL, only, v->dtype, &fill, true}},
+                      (Code[]){code, {.levels = only}}, 2);
+}
+
+static Coded through_concat(Integerizer *z, const Value *v)
+{
+    Coded *parts = ARENA_ARRAY(&z->tables, Coded, v->arg_count);
+    Code *codes = ARENA_ARRAY(&z->tables, Code, v->arg_count);
+    Value **args = ARENA_ARRAY(&z->tables, Value *, v->arg_count);
+
+    for (int i = 0; i < v->arg_count; i++) {
+        parts[i] = z->coded[v->arg[i]->id];
+        if (!is_ramp(&parts[i]))
+            return (Coded){0};
+        codes[i] = build_code(&z->rw.b, &parts[i]);
+        args[i] = codes[i].value;
+        if (args[i]->dtype != args[0]->dtype)
+            return (Coded){0};
+    }
+    return join_codes(&z->tables, build_like(&z->rw.b, v, args), parts, codes, v->arg_count);
+}
+
+static Coded follow(Integerizer *z, Value *v)
+{
+    switch (v->prim) {
+    case PRIM_MAP:
+        return through_map(z, v);
+    case PRIM_VIEW:
+    case PRIM_RESHAPE:
+    case PRIM_GATHER:
+        return through_rearrangement(z, v);
+    case PRIM_REDUCE:
+        return through_pool(z, v);
+    case PRIM_PAD:
+        return through_pad(z, v);
+    case PRIM_CONCAT:
+        return through_concat(z, v);
+    default:
+        return (Coded){0};
+    }
+}
+
+static void track(Integerizer *z, Value *v)
+{
+    Coded coded = follow(z, v);
+    Levels own = levels_of(z->levels, v);
+    bool has_levels = levels_count(own) > 1 && levels_count(own) <= MAX_TABLE &&
+                      own.min >= INT16_MIN && own.max <= INT16_MAX;
+
+    /* Quantizing what was dequantized, perhaps with a relu or a pool between. */
+    if (is_byte(v) && is_map(v, OP_CAST) && dtype_is_float(v->arg[0]->dtype) && is_ramp(&coded) &&
+        coded.faithful)
+        rewrite_replace(&z->rw, v, build_entries(&z->rw.b, &coded));
+    if (has_levels && (dtype_size(v->dtype) == 1 || !is_ramp(&coded)))
+        coded = coded_source(&z->tables, rewritten(&z->rw, v), own);
+    z->coded[v->id] = coded;
+}
+
+static double largest_code(Code code)
+{
+    return fmax(fmax((double)code.levels.max, (double)-code.levels.min), fabs(code.zero));
+}
+
+static bool is_whole(double x)
+{
+    return x == floor(x);
+}
+
+/* factor * entries[c] for each channel, shaped to broadcast over the contraction. */
+static Value *build_channel_constant(Builder *b, const Weights *weights, DType dtype, double factor,
+                                     DType entry_type, const void *entries)
+{
+    Value *given = build_const(b, tensor_from_bytes(entry_type, weights->channel_shape, entries));
+
+    return build_cast(b, build_with_number(b, OP_MUL, build_cast(b, given, F64), factor), dtype);
+}
+
+/* Shifted weights add their shift times the sum of the inputs, which most channels share. */
+static Value *build_shift_term(Builder *b, const Weights *weights, const WeightCodes *codes,
+                               Value *x)
+{
+    Shape shape = weights->contract->shape;
+
+    for (int l = 0; l < shape.rank; l++)
+        if (!weights->nest.access[0].step[l])
+            shape.dim[l] = 1;
+    return build_binary(b, OP_MUL,
+                        build_reduce(b, REDUCE_SUM, build_cast(b, x, I32), shape, &weights->nest),
+                        build_channel_constant(b, weights, I32, 1, I32, codes->shift));
+}
+
+/* The sum of sx (x - zero) * sw (w + shift) is sx sw (sum x w + shift sum x - zero sum (w +
+ * shift)).
+ */
+static Value *build_integer_layer(Builder *b, const Weights *weights, const WeightCodes *codes,
+                                  Code x)
+{
+    DType dtype = weights->contract->dtype;
+    Value *sum =
+        build_with_weights(b, weights, x.value, build_const(b, tensor_retain(codes->codes)));
+
+    if (codes->shifted)
+        sum = build_binary(b, OP_ADD, sum, build_shift_term(b, weights, codes, x.value));
+    if (!is_whole(x.zero))
+        sum = build_cast(b, sum, dtype);
+    if (x.zero != 0)
+        sum = build_binary(b, OP_SUB, sum,
+                           build_channel_constant(b, weights, sum->dtype, x.zero, I64, codes->sum));
+    return build_binary(b, OP_MUL, build_cast(b, sum, dtype),
+                        build_channel_constant(b, weights, dtype, x.scale, F64, codes->scale));
+}
+
+/* Whether `terms` products of x with codes up to `largest` are exact in int32, and can then be
+ * scaled in the contraction's own type. */
+static bool fits_integers(const Value *v, Code x, double largest, int terms)
+{
+    return (double)shape_count(v->nest->reduced) * largest_code(x) * largest * terms <= INT32_MAX &&
+           (v->dtype == F32 || (is_whole(x.scale) && is_whole(x.zero)));
+}
+
+static Value *integerize_layer(Integerizer *z, const Weights *weights)
+{
+    const Coded *input = &z->coded[weights->input->id];
+    WeightCodes codes;
+
+    if (!is_ramp(input) || !find_weight_codes(weights, &codes))
+        return NULL;
+
+    Code x = build_code(&z->rw.b, input);
+    Value *layer = NULL;
+
+    if (fits_integers(weights->contract, x, codes.largest, 1 + codes.shifted + (x.zero != 0)))
+        layer = build_integer_layer(&z->rw.b, weights, &codes, x);
+    weight_codes_free(&codes);
+    return layer;
+}
+
+/* Two activations, as in attention. */
+static Value *integerize_product(Integerizer *z, const Value *v)
+{
+    Builder *b = &z->rw.b;
+    const Coded *left = &z->coded[v->arg[0]->id], *right = &z->coded[v->arg[1]->id];
+
+    if (!is_ramp(left) || !is_ramp(right))
+        return NULL;
+
+    Code x = build_code(b, left), y = build_code(b, right);
+
+    if (x.zero != 0 || y.zero != 0 || !fits_integers(v, x, largest_code(y), 1) ||
+        !fits_integers(v, y, largest_code(x), 1) || (v->dtype == I32 && x.scale * y.scale != 1))
+        return NULL;
+
+    Value *sum = build_contract(b, x.value, y.value, I32, v->shape, v->nest);
+
+    return build_with_number(b, OP_MUL, build_cast(b, sum, v->dtype), x.scale * y.scale);
+}
+
+static Value *integerize_contraction(Integerizer *z, const Value *v)
+{
+    Weights weights;
+
+    if ((v->dtype != F32 && v->dtype != I32) || (is_byte(v->arg[0]) && v->arg[1]->dtype == I8))
+        return NULL;
+    if (!match_weights(v, &weights))
+        return integerize_product(z, v);
+
+    Value *layer = integerize_layer(z, &weights);
+
+    tensor_release(weights.tensor);
+    return layer;
+}
+
+Graph *integerize(const Graph *graph)
+{
+    Integerizer z = {
+        rewrite_begin(graph), levels_begin(graph), NEW_ARRAY(Coded, graph->values.count), {0}};
+
+    FOR_EACH_VALUE (v, graph) {
+        rewrite_copy(&z.rw, v);
+        rewrite_at(&z.rw, v);
+
+        Value *integer = v->prim == PRIM_CONTRACT ? integerize_contraction(&z, v) : NULL;
+
+        if (integer)
+            rewrite_replace(&z.rw, v, integer);
+        if (!is_const(v) && v->prim != PRIM_SCAN)
+            track(&z, v);
+    }
+    levels_end(z.levels);
+    free(z.coded);
+    arena_free(&z.tables);
+    return rewrite_end(&z.rw);
+}

@@ -1,0 +1,81 @@
+#include "passes/exact/match.h"
+
+#include "ir/layer.h"
+
+bool is_number(const Value *v, double number)
+{
+    double element;
+
+    return is_uniform(v, &element) && element == number;
+}
+
+bool has_jumps(const Value *v)
+{
+    if (v->prim == PRIM_REDUCE)
+        return finds_position(v->reduction);
+    if (v->prim != PRIM_MAP)
+        return v->prim == PRIM_THRESHOLD || v->prim == PRIM_SORT;
+    return !dtype_is_float(v->dtype) || v->op == OP_SIGN || v->op == OP_FLOOR || v->op == OP_CEIL ||
+           v->op == OP_ROUND || v->op == OP_REM || v->op == OP_BITCAST;
+}
+
+bool is_increasing(ScalarOp op)
+{
+    return op == OP_SIGN || op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_EXP ||
+           op == OP_TANH || op == OP_SIGMOID || op == OP_ERF;
+}
+
+int variable_operand(const Value *v)
+{
+    int found = -1;
+
+    if (v->prim != PRIM_MAP && v->prim != PRIM_THRESHOLD)
+        return -1;
+    for (int i = 0; i < v->arg_count; i++) {
+        if (is_const(v->arg[i]))
+            continue;
+        if (found >= 0 || !shape_equal(v->arg[i]->shape, v->shape))
+            return -1;
+        found = i;
+    }
+    return found;
+}
+
+static bool windows_meet_data(const Value *v, const Pool *pool)
+{
+    const Window *window = &pool->window;
+
+    for (int i = 0; i < window->rank; i++) {
+        int axis = v->arg[0]->shape.rank - window->rank + i;
+        int64_t span = (window->size[i] - 1) * window->dilation[i] + 1;
+        int64_t size = pool->input->shape.dim[axis];
+        int64_t last = (v->arg[0]->shape.dim[axis] - span) / window->stride[i] * window->stride[i];
+
+        if (window->before[i] >= span || last >= window->before[i] + size ||
+            window->dilation[i] > size)
+            return false;
+    }
+    return true;
+}
+
+Value *max_pool_input(Value *v)
+{
+    Pool pool;
+
+    if (!match_pool(v, &pool) || v->reduction != REDUCE_MAX)
+        return NULL;
+    if (!pool.fill)
+        return pool.input;
+
+    bool fill_loses = tensor_get_double(pool.fill->tensor, 0) ==
+                      scalar_to_double(v->dtype, dtype_lowest(v->dtype));
+
+    return fill_loses && windows_meet_data(v, &pool) ? pool.input : v->arg[0];
+}
+
+Value *build_pool_like(Builder *b, Value *pool, Value *input, double lowest)
+{
+    if (max_pool_input(pool) != pool->arg[0])
+        input = build_pad(b, input, pool->arg[0]->padding, build_scalar(b, input->dtype, lowest));
+    return build_like(b, pool, &input);
+}

@@ -1,0 +1,22 @@
+/* Patterns that several passes look for. */
+#ifndef NNC_PASSES_EXACT_MATCH_H
+#define NNC_PASSES_EXACT_MATCH_H
+
+#include "ir/build.h"
+
+/* Whether v is a constant that holds only this number. */
+bool is_number(const Value *v, double number);
+/* Whether the least change in a float operand can change the result by much. */
+bool has_jumps(const Value *v);
+/* Whether a function of one operand never decreases. */
+bool is_increasing(ScalarOp op);
+/* Which argument of a map or threshold is the only one that is not constant, or -1. It has v's
+ * shape. */
+int variable_operand(const Value *v);
+
+/* What a max pool reads, before any padding, or NULL. No window is all padding. */
+Value *max_pool_input(Value *v);
+/* The same pool on another input, whose padding is `lowest`. */
+Value *build_pool_like(Builder *b, Value *pool, Value *input, double lowest);
+
+#endif

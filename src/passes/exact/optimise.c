@@ -1,0 +1,41 @@
+#include "passes/exact/optimise.h"
+
+#include "ir/rewrite.h"
+#include "passes/exact/passes.h"
+
+const Pass exact_passes[] = {
+    {"widen", widen_halves},         {"simplify", simplify},     {"integerize", integerize},
+    {"thresholds", fold_thresholds}, {"pool-first", pool_first}, {"scales", fold_scales},
+    {"views", fold_views},           {"tidy", simplify},
+};
+const int exact_pass_count = COUNT_OF(exact_passes);
+
+static Graph *optimise_bodies(const Graph *graph, unsigned skipped)
+{
+    Graph *copy = graph_copy(graph);
+
+    FOR_EACH_VALUE (v, copy) {
+        if (v->prim == PRIM_SCAN) {
+            Graph *body = optimise(v->body, skipped);
+
+            graph_free(v->body);
+            v->body = body;
+        }
+    }
+    return copy;
+}
+
+Graph *optimise(const Graph *graph, unsigned skipped)
+{
+    Graph *current = optimise_bodies(graph, skipped);
+
+    for (int i = 0; i < exact_pass_count; i++) {
+        if (!(skipped >> i & 1)) {
+            Graph *next = exact_passes[i].run(current);
+
+            graph_free(current);
+            current = next;
+        }
+    }
+    return current;
+}

@@ -1,0 +1,241 @@
+/* A chain from a sum to a few-level code becomes cast(threshold(sum) * step + min), and its
+ * reshapes and pool then move the codes. Channels that fall get negated weights. One that falls
+ * only after a pool is flipped there, and the flip goes into the next layer's weights. */
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+#include "passes/exact/channels.h"
+#include "passes/exact/match.h"
+#include "passes/exact/passes.h"
+#include "passes/exact/staircase.h"
+#include "passes/exact/weights.h"
+
+/* A value that is `plain`, negated where the bool pattern `flip` is set. */
+typedef struct {
+    Value *plain;
+    Tensor *flip;
+} Flipped;
+
+typedef struct {
+    Rewriter rw;
+    LevelsAnalysis *old_levels, *new_levels;
+    /* By old id: */
+    int *uses;
+    int *code_uses; /* by maps that only make another code of it */
+    Flipped *flipped;
+} Folder;
+
+static bool is_code(Folder *f, const Value *v)
+{
+    if ((v->prim != PRIM_MAP && v->prim != PRIM_THRESHOLD) || v->dtype == BOOL)
+        return false;
+
+    Levels levels = levels_of(f->old_levels, v);
+
+    return levels_count(levels) > 1 && levels_count(levels) <= FEW_LEVELS &&
+           levels.min >= INT8_MIN && levels.max <= INT8_MAX;
+}
+
+/* Whether negating some weights leaves them in their type, and as easy to pack. */
+static bool can_negate(Folder *f, const Value *contract)
+{
+    const Value *weights = contract->arg[is_const(contract->arg[1])];
+
+    if (dtype_is_float(weights->dtype))
+        return true;
+
+    Levels levels = levels_of(f->new_levels, weights);
+
+    return weights->dtype == I8 && levels.min > INT8_MIN &&
+           (levels.min == -levels.max || levels_count(levels) > FEW_LEVELS);
+}
+
+static bool is_private(const Folder *f, const Chain *chain)
+{
+    for (int i = 0; i + 1 < chain->length; i++)
+        if (f->uses[chain->link[i].value->id] > 1)
+            return false;
+    return f->uses[chain->sum->id] == 1;
+}
+
+static Value *build_signed_sum(Folder *f, const Chain *chain, Tensor *signs)
+{
+    Builder *b = rewrite_at(&f->rw, chain->sum);
+    Value *sum = rewritten(&f->rw, chain->sum), *sign = build_const(b, tensor_retain(signs));
+    Weights weights;
+    double only;
+
+    if (is_uniform(sign, &only) && only > 0)
+        return sum;
+    if (is_private(f, chain) && sum->prim == PRIM_CONTRACT && can_negate(f, sum) &&
+        match_weights(sum, &weights)) {
+        sum = build_scaled_channels(b, &weights, sign);
+        tensor_release(weights.tensor);
+        return sum;
+    }
+    sign = build_reshape(b, build_cast(b, sign, sum->dtype), chain->channel_shape);
+    return build_binary(b, OP_MUL, sum, sign);
+}
+
+static Value *build_staircase(Folder *f, const Chain *chain, const Staircase *stairs)
+{
+    Value *sum = build_signed_sum(f, chain, stairs->sign);
+    Builder *b = rewrite_at(&f->rw, chain->link[chain->length - 1].value);
+    Shape shape = chain->channel_shape;
+
+    shape.dim[shape.rank++] = stairs->steps->shape.dim[1];
+
+    Value *code = build_threshold(b, sum, build_const(b, tensor_alias(stairs->steps, 0, shape)));
+
+    code = build_with_number(b, OP_MUL, code, (double)stairs->levels.step);
+    code = build_cast(b, build_with_number(b, OP_ADD, code, (double)stairs->levels.min), I8);
+    for (int i = 0; i < chain->length; i++) {
+        Value *v = chain->link[i].value;
+
+        if (i == chain->pool)
+            code = build_pool_like(rewrite_at(&f->rw, v), v, code, (double)stairs->levels.min);
+        else if (chain->link[i].operand < 0)
+            code = build_like(rewrite_at(&f->rw, v), v, &code);
+    }
+    return code;
+}
+
+static Value *build_flip(Folder *f, const Chain *chain, const Staircase *stairs, Value *code)
+{
+    const Value *end = chain->link[chain->length - 1].value;
+    Builder *b = rewrite_at(&f->rw, end);
+    Value *flip = build_gather(b, build_const(b, tensor_retain(stairs->flip)),
+                               build_const(b, tensor_retain(chain->end_channels)), 0);
+    double middle = (double)(stairs->levels.min + stairs->levels.max), only;
+
+    if (is_uniform(flip, &only) && only == 0)
+        return code;
+    if (middle == 0 && end->dtype == I8 && is_const(flip))
+        f->flipped[end->id] = (Flipped){code, tensor_retain(flip->tensor)};
+
+    Value *mirrored =
+        build_binary(b, OP_SUB, build_scalar(b, I32, middle), build_cast(b, code, I32));
+
+    return build_select(b, flip, build_cast(b, mirrored, I8), code);
+}
+
+static void fold_chain(Folder *f, Value *end)
+{
+    Chain chain;
+    Staircase stairs;
+
+    if (!match_chain(end, &chain))
+        return;
+
+    bool on_floats = dtype_is_float(chain.sum->dtype);
+    Levels codes = levels_of(f->old_levels, end);
+    Levels sums = on_floats ? (Levels){0} : levels_of(f->new_levels, rewritten(&f->rw, chain.sum));
+
+    /* A float sum may be NaN, which a float result has to show. */
+    if (chain.sum->shape.rank < MAX_RANK && !(on_floats && dtype_is_float(end->dtype)) &&
+        find_staircase(&chain, sums, codes, &stairs)) {
+        if (!on_floats || chain.pool < chain.length || stairs.levels.step > codes.step) {
+            Value *code = build_flip(f, &chain, &stairs, build_staircase(f, &chain, &stairs));
+
+            rewrite_replace(&f->rw, end, build_cast(&f->rw.b, code, end->dtype));
+        }
+        staircase_free(&stairs);
+    }
+    chain_free(&chain);
+}
+
+/* Flips pass through whatever only moves data and adds zeros. */
+static void carry_flip(Folder *f, const Value *v)
+{
+    double fill;
+    bool pads_zeros = v->prim == PRIM_PAD && is_uniform(v->arg[1], &fill) && fill == 0;
+
+    if (!pads_zeros && v->prim != PRIM_RESHAPE && v->prim != PRIM_VIEW)
+        return;
+
+    Flipped before = f->flipped[v->arg[0]->id];
+    Tensor *flip = before.flip ? follow_pattern(v, before.flip) : NULL;
+    Value *args[] = {before.plain, rewritten(&f->rw, v->arg[v->arg_count - 1])};
+
+    if (flip)
+        f->flipped[v->id] = (Flipped){build_like(&f->rw.b, v, args), flip};
+}
+
+/* The input's flips in the shape of the weights, or NULL if one weight meets both kinds. */
+static Value *flips_by_weight(Builder *b, const Weights *weights, Tensor *flip)
+{
+    const Access *reads = &weights->nest.access[0];
+    Shape shape = weights->tensor->shape;
+    Access access = {0};
+    int unmet = 0;
+
+    for (int axis = 0; axis < flip->shape.rank; axis++)
+        access.start[axis] = flip->shape.dim[axis] > 1 ? reads->start[axis] : 0;
+    for (int l = 0; l < loop_count(weights->contract); l++)
+        unmet += reads->step[l] && flip->shape.dim[reads->axis[l]] > 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int l = weights->loop[axis];
+
+        if (reads->step[l] && flip->shape.dim[reads->axis[l]] > 1) {
+            access.axis[axis] = reads->axis[l];
+            access.step[axis] = reads->step[l];
+            unmet--;
+        } else {
+            shape.dim[axis] = 1;
+        }
+    }
+    return unmet ? NULL : build_view(b, build_const(b, tensor_retain(flip)), shape, &access);
+}
+
+static void absorb_flip(Folder *f, const Value *v)
+{
+    Builder *b = &f->rw.b;
+    Flipped input = f->flipped[v->arg[0]->id];
+    const Value *copy = rewritten(&f->rw, v);
+    Weights weights;
+
+    if (!input.flip || !is_const(v->arg[1]) || !match_weights(copy, &weights))
+        return;
+
+    Value *flip = can_negate(f, copy) ? flips_by_weight(b, &weights, input.flip) : NULL;
+    Value *plain = build_const(b, weights.tensor);
+
+    if (flip) {
+        Value *sign = build_select(b, flip, build_scalar(b, I8, -1), build_scalar(b, I8, 1));
+
+        rewrite_replace(
+            &f->rw, v,
+            build_with_weights(b, &weights, input.plain, build_binary(b, OP_MUL, plain, sign)));
+    }
+}
+
+Graph *fold_thresholds(const Graph *graph)
+{
+    int count = graph->values.count;
+    Folder f = {.rw = rewrite_begin(graph),
+                .old_levels = levels_begin(graph),
+                .uses = graph_use_counts(graph),
+                .code_uses = NEW_ARRAY(int, count),
+                .flipped = NEW_ARRAY(Flipped, count)};
+
+    f.new_levels = levels_begin(f.rw.b.graph);
+    FOR_EACH_VALUE (v, graph)
+        if (chain_predecessor(v) && (is_code(&f, v) || v->dtype == BOOL))
+            f.code_uses[chain_predecessor(v)->id]++;
+    FOR_EACH_VALUE (v, graph) {
+        rewrite_copy(&f.rw, v);
+        if (v->prim == PRIM_CONTRACT)
+            absorb_flip(&f, v);
+        else if (is_code(&f, v) && f.uses[v->id] > f.code_uses[v->id])
+            fold_chain(&f, v);
+        else
+            carry_flip(&f, v);
+    }
+    for (int id = 0; id < count; id++)
+        tensor_release(f.flipped[id].flip);
+    levels_end(f.old_levels);
+    levels_end(f.new_levels);
+    free(f.uses);
+    free(f.code_uses);
+    free(f.flipped);
+    return rewrite_end(&f.rw);
+}

@@ -1,0 +1,250 @@
+#include "passes/exact/weights.h"
+
+#include "ir/compose.h"
+#include "ir/interpret.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+/* The loops that get an axis: the channels', amid the reduced ones. Returns how many there are. */
+static int order_loops(const Value *v, int side, int order[MAX_LOOPS], int *first, int *end)
+{
+    const Access *access = &v->nest->access[side];
+    Shape operand = v->arg[side]->shape;
+    int64_t widest = 0;
+    int count = 0, reduced = v->shape.rank;
+
+    for (int l = 0; l < v->shape.rank; l++)
+        widest = max_i64(widest, access_stride(access, l, operand));
+    while (reduced < loop_count(v) && access_stride(access, reduced, operand) > widest)
+        order[count++] = reduced++;
+    *first = count;
+    for (int l = 0; l < v->shape.rank; l++)
+        if (access->step[l])
+            order[count++] = l;
+    *end = count;
+    while (reduced < loop_count(v))
+        order[count++] = reduced++;
+    return count;
+}
+
+bool match_weights(const Value *contract, Weights *weights)
+{
+    if (contract->prim != PRIM_CONTRACT)
+        return false;
+
+    int side = is_const(contract->arg[1]), order[MAX_LOOPS], first, end;
+    const Access *own = &contract->nest->access[side];
+    Access view = *own;
+    Shape shape = {.rank = order_loops(contract, side, order, &first, &end)};
+
+    if (!is_const(contract->arg[side]) || shape.rank > MAX_RANK)
+        return false;
+    *weights = (Weights){contract,
+                         contract->arg[!side],
+                         {contract->nest->reduced, {contract->nest->access[!side]}},
+                         .channel_shape = contract->shape};
+    for (int l = 0; l < contract->shape.rank; l++)
+        if (!own->step[l])
+            weights->channel_shape.dim[l] = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int l = weights->loop[axis] = order[axis];
+
+        shape.dim[axis] = loop_extent(contract, l);
+        view.axis[axis] = own->axis[l];
+        view.step[axis] = own->step[l];
+        weights->nest.access[1].axis[l] = axis;
+        weights->nest.access[1].step[l] = 1;
+    }
+    /* A constant that a window slides over is data, and would grow. */
+    if (shape_count(shape) > shape_count(contract->arg[side]->shape))
+        return false;
+    weights->tensor = tensor_view(contract->arg[side]->tensor, shape, &view);
+    weights->outer = shape_span(shape, 0, first);
+    weights->channels = shape_span(shape, first, end);
+    weights->inner = shape_span(shape, end, shape.rank);
+    return true;
+}
+
+Value *build_with_weights(Builder *b, const Weights *weights, Value *input, Value *tensor)
+{
+    DType dtype = weights->contract->dtype;
+
+    if (dtype_is_float(dtype))
+        dtype = product_dtype(input->dtype, tensor->dtype);
+    return build_contract(b, input, tensor, dtype, weights->contract->shape, &weights->nest);
+}
+
+Value *build_scaled_channels(Builder *b, const Weights *weights, Value *factors)
+{
+    Tensor *tensor = weights->tensor;
+    Value *plain = build_const(
+        b, tensor_alias(tensor, 0, SHAPE(weights->outer, weights->channels, weights->inner)));
+
+    factors = build_reshape(b, build_cast(b, factors, tensor->dtype), SHAPE(weights->channels, 1));
+    return build_with_weights(
+        b, weights, weights->input,
+        build_reshape(b, build_binary(b, OP_MUL, plain, factors), tensor->shape));
+}
+
+/* A scale times a code, with a batch norm folded in, has been rounded twice; so has the weight that
+ * we take the scale from. */
+#define WEIGHT_TOLERANCE (5 * 0x1p-24F)
+enum { LARGEST_CODE = 255 };
+
+/* What a first look at a channel's weights finds. */
+typedef struct {
+    float low, high;
+    float least; /* size other than 0 */
+} Extremes;
+
+/* Visits the weights in their order in memory: `i` is the position, `c` the channel. */
+#define FOR_EACH_WEIGHT(i, c, weights)                                                             \
+    for (int64_t row_ = 0, i = 0, inner_ = (weights)->inner, channels_ = (weights)->channels;      \
+         row_ < (weights)->outer; row_++)                                                          \
+        for (int64_t c = 0; c < channels_; c++)                                                    \
+            for (int64_t end_ = i + inner_; i < end_; i++)
+
+static Extremes *find_extremes(const Weights *weights, const float *data)
+{
+    Extremes *all = NEW_ARRAY(Extremes, weights->channels);
+
+    for (int64_t c = 0; c < weights->channels; c++)
+        all[c].least = INFINITY;
+    FOR_EACH_WEIGHT(i, c, weights)
+    {
+        float w = data[i], size = fabsf(w);
+
+        if (w < all[c].low)
+            all[c].low = w;
+        if (w > all[c].high)
+            all[c].high = w;
+        if (size < all[c].least && w != 0)
+            all[c].least = size;
+    }
+    return all;
+}
+
+/* For sizes below 2^22, adding this number leaves no fraction. It is much faster than rintf(). */
+static float nearest_whole(float x)
+{
+    float shifted = x + 0x1.8p23F;
+
+    return shifted - 0x1.8p23F;
+}
+
+static bool is_multiple(float w, double scale)
+{
+    return fabs(w - scale * nearest_whole((float)(w / scale))) <= WEIGHT_TOLERANCE * fabsf(w);
+}
+
+/* The least size is some whole number of scales. Returns 0 if none serves the channel. */
+static double search_scale(const Weights *weights, const float *data, int64_t c, Extremes e)
+{
+    for (int parts = 1; (e.high - e.low) * (float)parts < e.least * (LARGEST_CODE + 0.5F);
+         parts++) {
+        double scale = (double)e.least / parts;
+        bool fits = true;
+
+        for (int64_t row = 0; fits && row < weights->outer; row++)
+            for (int64_t i = 0; fits && i < weights->inner; i++)
+                fits = is_multiple(data[(row * weights->channels + c) * weights->inner + i], scale);
+        if (fits)
+            return scale;
+    }
+    return 0;
+}
+
+/* Gives channel c this scale, and a shift that centres its codes if they need one. */
+static bool set_scale(WeightCodes *codes, int64_t c, Extremes e, double scale)
+{
+    double low = rint(e.low / scale), high = rint(e.high / scale);
+
+    if (!(high - low <= LARGEST_CODE))
+        return false;
+    codes->scale[c] = scale;
+    codes->shift[c] = (int32_t)(fmax(high - INT8_MAX, 0) + fmin(low - INT8_MIN, 0));
+    codes->shifted |= codes->shift[c] != 0;
+    codes->largest = (int)fmax(codes->largest, fmax(high, -low));
+    return true;
+}
+
+/* Fills in the codes, and marks the channels that their scales do not serve. */
+static bool encode(const Weights *weights, const float *data, WeightCodes *codes, bool *misfit)
+{
+    int8_t *restrict out = codes->codes->data;
+    int64_t *restrict sum = codes->sum;
+    float *inverse = NEW_ARRAY(float, weights->channels);
+    bool fits = true;
+
+    for (int64_t c = 0; c < weights->channels; c++) {
+        inverse[c] = (float)(1 / codes->scale[c]);
+        sum[c] = 0;
+    }
+    FOR_EACH_WEIGHT(i, c, weights)
+    {
+        float ratio = data[i] * inverse[c], whole = nearest_whole(ratio);
+
+        /* The inverse and the product add a rounding each. */
+        if (fabsf(ratio - whole) <= (WEIGHT_TOLERANCE + 2 * 0x1p-24F) * fabsf(whole) &&
+            fabsf(whole) <= LARGEST_CODE) {
+            out[i] = (int8_t)((int)whole - codes->shift[c]);
+            sum[c] += (int)whole;
+        } else {
+            misfit[c] = true;
+            fits = false;
+        }
+    }
+    free(inverse);
+    return fits;
+}
+
+/* Nearly always some weight of a channel is one scale. Only the other channels need a search. */
+static bool fit_codes(const Weights *weights, const float *data, WeightCodes *codes)
+{
+    Extremes *extremes = find_extremes(weights, data);
+    bool *misfit = NEW_ARRAY(bool, weights->channels);
+    bool integers = !dtype_is_float(weights->tensor->dtype), ok = true;
+
+    for (int64_t c = 0; ok && c < weights->channels; c++)
+        ok = set_scale(codes, c, extremes[c],
+                       integers || isinf(extremes[c].least) ? 1 : extremes[c].least);
+    if (ok && !encode(weights, data, codes, misfit)) {
+        for (int64_t c = 0; ok && c < weights->channels; c++)
+            if (misfit[c])
+                ok = isfinite(extremes[c].least) && extremes[c].least >= 0x1p-100F &&
+                     set_scale(codes, c, extremes[c], search_scale(weights, data, c, extremes[c]));
+        ok = ok && encode(weights, data, codes, misfit);
+    }
+    free(extremes);
+    free(misfit);
+    return ok;
+}
+
+bool find_weight_codes(const Weights *weights, WeightCodes *codes)
+{
+    if (weights->tensor->dtype == F64)
+        return false;
+
+    Tensor *floats = tensor_cast(weights->tensor, F32);
+
+    *codes = (WeightCodes){.codes = tensor_new(I8, floats->shape),
+                           .scale = NEW_ARRAY(double, weights->channels),
+                           .shift = NEW_ARRAY(int32_t, weights->channels),
+                           .sum = NEW_ARRAY(int64_t, weights->channels)};
+
+    bool found = fit_codes(weights, floats->data, codes);
+
+    tensor_release(floats);
+    if (!found)
+        weight_codes_free(codes);
+    return found;
+}
+
+void weight_codes_free(WeightCodes *codes)
+{
+    tensor_release(codes->codes);
+    free(codes->scale);
+    free(codes->shift);
+    free(codes->sum);
+}
