@@ -5,6 +5,8 @@
 #include "backend/llvm/emit.h"
 #include "cli/commands.h"
 #include "cli/external.h"
+#include "ir/print.h"
+#include "passes/exact/optimise.h"
 #include "support/file.h"
 
 #include <stdio.h>
@@ -68,20 +70,13 @@ static void write_library(Job *job, const char *path)
     lowered_free(&lowered);
 }
 
-static void write_c(Job *job, const char *path)
+static void write_ir(Job *job, const char *path)
 {
-    const Simulator *simulator = chosen_simulator(job->options);
+    Graph *optimised = optimise(job->graph, 0);
 
-    if (job->options->target)
-        note(NULL, "C is the same for every --target; write .o for code tuned to one");
-    if (simulator) {
-        write_text(path, simulator->generate(job));
-        return;
-    }
-
-    Lowered lowered = lower_with_header(job, portable_target());
-    write_text(path, c_emit(lowered.program, job->prefix));
-    lowered_free(&lowered);
+    write_text(path, graph_print(optimised));
+    text_print(&job->summary, "%d values after the exact passes", optimised->values.count);
+    graph_free(optimised);
 }
 
 static const OutputKind output_kinds[] = {
@@ -90,7 +85,7 @@ static const OutputKind output_kinds[] = {
     {"s", ".s", "assembly", write_assembly, .needs_processor = true},
     {"o", ".o", "an object file", write_object, .needs_processor = true},
     {"so", ".so", "a shared library", .write = write_library},
-    {"c", ".c", "portable, self-contained C99", .write = write_c},
+    {"ir", NULL, "the optimised graph, as a dump that carries no promise", .write = write_ir},
 };
 
 /* ".ll, .bc, ..." or "ll, bc, ..." */
