@@ -36,3 +36,4 @@ include src/backend/c/local.am
 include src/backend/accel/tetris/local.am
 include src/cli/local.am
 include tests/common/local.am
+include tests/fuzz/local.am

@@ -127,8 +127,8 @@ Tensor *read_npy(const File *file)
     if (!fortran && strncmp(order, "False", 5) != 0)
         reject_header(at, "fortran_order");
 
-    Tensor *tensor = raw_tensor(at, "", dtype, header_shape(at, header), file->bytes + start,
-                                file->length - start);
+    Tensor *tensor =
+        raw_tensor(at, dtype, header_shape(at, header), file->bytes + start, file->length - start);
     if (big_endian)
         swap_bytes(tensor);
     return fortran ? from_fortran_order(tensor) : tensor;

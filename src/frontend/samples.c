@@ -7,16 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-static Shape without_ones(Shape shape)
-{
-    Shape kept = SCALAR_SHAPE;
-
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.dim[axis] != 1)
-            kept.dim[kept.rank++] = shape.dim[axis];
-    return kept;
-}
-
 static Shape without_first(Shape shape)
 {
     Shape rest = SCALAR_SHAPE;
@@ -29,8 +19,8 @@ static Shape without_first(Shape shape)
 /* Equal counts are not enough: 32x32x3 read as 3x32x32 would run, and give nonsense. */
 static bool same_layout(Shape a, Shape b)
 {
-    a = without_ones(a);
-    b = without_ones(b);
+    a = shape_without_ones(a);
+    b = shape_without_ones(b);
     return shape_equal(a, b) || ((a.rank == 1 || b.rank == 1) && shape_count(a) == shape_count(b));
 }
 

@@ -40,7 +40,7 @@ static void put_string(Printer *p, const char *string)
     for (const char *c = string; *c; c++) {
         if (*c == '"' || *c == '\\')
             put(p, "\\");
-        text_append(p->out, c, 1);
+        text_append(p->out, iscntrl((unsigned char)*c) ? "?" : c, 1);
     }
     put(p, "\"");
 }
@@ -54,9 +54,12 @@ static void put_name(Printer *p, const char *name)
     (plain ? put : put_string)(p, name);
 }
 
-/* The port's own name, unless that is empty or in use. */
+/* The port's own name, unless that is empty, in use or not text. */
 static const char *claim(Printer *p, const Port *port)
 {
+    for (const char *c = port->name; *c; c++)
+        if (iscntrl((unsigned char)*c))
+            return NULL;
     return *port->name && name_table_add(&p->taken, port->name, port->value) ? port->name : NULL;
 }
 

@@ -24,6 +24,16 @@ bool shape_equal(Shape a, Shape b)
     return a.rank == b.rank && memcmp(a.dim, b.dim, (size_t)a.rank * sizeof *a.dim) == 0;
 }
 
+Shape shape_without_ones(Shape shape)
+{
+    Shape kept = SCALAR_SHAPE;
+
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.dim[axis] != 1)
+            kept.dim[kept.rank++] = shape.dim[axis];
+    return kept;
+}
+
 void shape_strides(Shape shape, int64_t stride[MAX_RANK])
 {
     for (int i = 0; i < shape.rank; i++)

@@ -21,6 +21,7 @@ int64_t shape_count(Shape shape);
 /* The product of dimensions [from, to). */
 int64_t shape_span(Shape shape, int from, int to);
 bool shape_equal(Shape a, Shape b);
+Shape shape_without_ones(Shape shape);
 void shape_strides(Shape shape, int64_t stride[MAX_RANK]);
 /* Steps `index` in row-major order. After the last element it is all zeros, and the result false.
  */

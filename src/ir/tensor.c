@@ -14,12 +14,18 @@ static Tensor *new_header(DType dtype, Shape shape)
     return tensor;
 }
 
-Tensor *tensor_new(DType dtype, Shape shape)
+Tensor *tensor_adopt(DType dtype, Shape shape, void *data)
 {
     Tensor *tensor = new_header(dtype, shape);
 
-    tensor->data = allocate((size_t)shape_count(shape), (size_t)dtype_size(dtype));
+    tensor->data = data;
     return tensor;
+}
+
+Tensor *tensor_new(DType dtype, Shape shape)
+{
+    return tensor_adopt(dtype, shape,
+                        allocate((size_t)shape_count(shape), (size_t)dtype_size(dtype)));
 }
 
 Tensor *tensor_from_bytes(DType dtype, Shape shape, const void *bytes)

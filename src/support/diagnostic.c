@@ -26,18 +26,23 @@ static Arena kept_origins;
 static jmp_buf *catcher;
 static Message rejection;
 
-static const char *keep_string(const char *string)
+static const char *copy_into(Arena *arena, const char *string)
 {
-    return string ? arena_copy(&kept_origins, string, strlen(string) + 1, 1) : NULL;
+    return string ? arena_copy(arena, string, strlen(string) + 1, 1) : NULL;
+}
+
+const Origin *origin_copy(Arena *arena, Origin origin)
+{
+    origin.file = copy_into(arena, origin.file);
+    origin.node = copy_into(arena, origin.node);
+    origin.op = copy_into(arena, origin.op);
+    origin.source_line = NULL;
+    return arena_copy(arena, &origin, 1, sizeof origin);
 }
 
 const Origin *origin_keep(Origin origin)
 {
-    origin.file = keep_string(origin.file);
-    origin.node = keep_string(origin.node);
-    origin.op = keep_string(origin.op);
-    origin.source_line = NULL;
-    return arena_copy(&kept_origins, &origin, 1, sizeof origin);
+    return origin_copy(&kept_origins, origin);
 }
 
 PRINTF_LIKE(2, 0) static void add_v(Message *m, const char *format, va_list args)

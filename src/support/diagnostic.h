@@ -14,6 +14,8 @@ typedef struct {
 
 /* A copy, strings included, that lasts as long as the process. It has no source line. */
 NEVER_NULL const Origin *origin_keep(Origin origin);
+/* The same, for as long as the arena. */
+NEVER_NULL const Origin *origin_copy(Arena *arena, Origin origin);
 #define IN_FILE(path) (&(Origin){.file = (path)})
 
 /* Prints "FILE:LINE:COLUMN: error: node 'NAME' (OP): cause" and exits with status 1. */

@@ -1,8 +1,8 @@
 #include "support/name_table.h"
 
+#include "support/hash.h"
 #include "support/memory.h"
 
-#include <stdint.h>
 #include <string.h>
 
 struct NameSlot {
@@ -10,14 +10,10 @@ struct NameSlot {
     void *item;
 };
 
-/* The name's slot, or the free one where it belongs. The hash is FNV-1a. */
+/* The name's slot, or the free one where it belongs. */
 static struct NameSlot *slot_of(const NameTable *table, const char *name)
 {
-    uint64_t hash = 0xcbf29ce484222325;
-
-    for (const char *c = name; *c; c++)
-        hash = (hash ^ (unsigned char)*c) * 0x100000001b3;
-    for (hash ^= hash >> 32;; hash++) {
+    for (uint64_t hash = hash_bytes(name, strlen(name));; hash++) {
         struct NameSlot *slot = &table->slots[hash & (table->capacity - 1)];
 
         if (!slot->name || strcmp(slot->name, name) == 0)

@@ -133,8 +133,7 @@ Tensor *checked_tensor(const Origin *at, const char *name, DType dtype, Shape sh
     return tensor_new(dtype, shape);
 }
 
-Tensor *raw_tensor(const Origin *at, const char *name, DType dtype, Shape shape, const void *bytes,
-                   size_t length)
+void check_raw_length(const Origin *at, const char *name, DType dtype, Shape shape, size_t length)
 {
     size_t needed = checked_bytes(at, name, dtype, shape);
 
@@ -142,8 +141,13 @@ Tensor *raw_tensor(const Origin *at, const char *name, DType dtype, Shape shape,
         reject(at, THE_TENSOR "has %zu bytes, but %s %s needs %zu; the file is %s", NAMED(name),
                length, dtype_name(dtype), shape_text(shape).chars, needed,
                length < needed ? "truncated or damaged" : "damaged");
+}
 
-    Tensor *tensor = length ? tensor_from_bytes(dtype, shape, bytes) : tensor_new(dtype, shape);
+Tensor *raw_tensor(const Origin *at, DType dtype, Shape shape, const void *bytes, size_t length)
+{
+    check_raw_length(at, "", dtype, shape, length);
+
+    Tensor *tensor = tensor_from_bytes(dtype, shape, bytes);
     normalise_bools(tensor);
     return tensor;
 }

@@ -37,9 +37,9 @@ void add_dimension(const Origin *at, Shape *shape, int64_t size);
 size_t checked_bytes(const Origin *at, const char *name, DType dtype, Shape shape);
 /* The same, for a tensor that the file gives `count` elements. */
 Tensor *checked_tensor(const Origin *at, const char *name, DType dtype, Shape shape, size_t count);
-/* From `length` bytes, which must be as many as the shape needs. */
-Tensor *raw_tensor(const Origin *at, const char *name, DType dtype, Shape shape, const void *bytes,
-                   size_t length);
+/* Rejects data that is longer or shorter than the shape needs. */
+void check_raw_length(const Origin *at, const char *name, DType dtype, Shape shape, size_t length);
+Tensor *raw_tensor(const Origin *at, DType dtype, Shape shape, const void *bytes, size_t length);
 void normalise_bools(Tensor *tensor);
 void swap_bytes(Tensor *tensor);
 

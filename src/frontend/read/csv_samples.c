@@ -112,9 +112,6 @@ Tensor *read_csv_samples(const Source *source)
         shape.dim[0]++;
         checked_bytes(IN_FILE(source->path), "", F64, shape);
     } while (csv_next_row(&csv));
-
-    Tensor *tensor = tensor_from_bytes(F64, shape, values.bytes);
-    free(values.bytes);
     csv_close(&csv);
-    return tensor;
+    return tensor_adopt(F64, shape, values.bytes);
 }

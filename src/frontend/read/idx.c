@@ -32,7 +32,7 @@ Tensor *read_idx(const File *file)
     for (size_t i = 4; i < start; i += 4)
         add_dimension(at, &shape, (int64_t)b[i] << 24 | b[i + 1] << 16 | b[i + 2] << 8 | b[i + 3]);
 
-    Tensor *tensor = raw_tensor(at, "", types[type].dtype, shape, b + start, file->length - start);
+    Tensor *tensor = raw_tensor(at, types[type].dtype, shape, b + start, file->length - start);
     swap_bytes(tensor);
     return tensor;
 }

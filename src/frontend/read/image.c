@@ -18,29 +18,19 @@ typedef struct {
     Tensor *tensor;
 } Image;
 
-static Shape without_ones(Shape shape)
-{
-    Shape result = SCALAR_SHAPE;
-
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.dim[axis] != 1)
-            result.dim[result.rank++] = shape.dim[axis];
-    return result;
-}
-
 static bool choose_layout(Image *image, Shape wanted)
 {
     static const int channel_counts[] = {1, 3, RGBA};
     int64_t h = image->height, w = image->width;
 
-    wanted = without_ones(wanted);
+    wanted = shape_without_ones(wanted);
     for (int i = 0; i < COUNT_OF(channel_counts); i++) {
         int c = image->channels = channel_counts[i];
 
-        if (shape_equal(wanted, without_ones(SHAPE(c, h, w))) ||
+        if (shape_equal(wanted, shape_without_ones(SHAPE(c, h, w))) ||
             (c == 1 && shape_equal(wanted, SHAPE(h * w))))
             return true;
-        if (shape_equal(wanted, without_ones(SHAPE(h, w, c))))
+        if (shape_equal(wanted, shape_without_ones(SHAPE(h, w, c))))
             return image->channel_last = true;
     }
     return false;

@@ -82,10 +82,10 @@ Tensor *convert_tensor(const Origin *at, Onnx__TensorProto *proto)
         return read_external_tensor(at, name_of(proto), dtype, shape, external_data_of(proto));
     if (!proto->raw_data.len)
         return from_typed_field(at, proto, dtype, shape);
+    check_raw_length(at, name_of(proto), dtype, shape, proto->raw_data.len);
 
-    Tensor *tensor =
-        raw_tensor(at, name_of(proto), dtype, shape, proto->raw_data.data, proto->raw_data.len);
-    free(proto->raw_data.data);
+    Tensor *tensor = tensor_adopt(dtype, shape, proto->raw_data.data);
+    normalise_bools(tensor);
     proto->raw_data = (ProtobufCBinaryData){0};
     return tensor;
 }

@@ -1,4 +1,4 @@
-/* ONNX's tensor messages. Their raw data is freed as it is read, to keep the peak of memory low. */
+/* ONNX's tensor messages. Their raw data is taken from them rather than copied. */
 #ifndef NNC_FRONTEND_READ_ONNX_TENSOR_H
 #define NNC_FRONTEND_READ_ONNX_TENSOR_H
 

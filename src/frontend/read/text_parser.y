@@ -56,7 +56,7 @@ static Syntax *make(TextParser *parser, Syntax syntax)
 static Syntax *append(TextParser *parser, Syntax *list, Syntax *item)
 {
     if (!list)
-        list = MAKE(LIST, item->token, .list = {item});
+        list = MAKE(LIST, item->token, .list.first = item);
     else
         list->list.last->next = item;
     list->list.last = item;
@@ -133,14 +133,14 @@ attribute_list:
   attribute                    { $$ = APPEND(NULL, $1); }
 | attribute_list ',' attribute { $$ = APPEND($1, $3); };
 attribute:
-  name annotation           { $$ = MAKE(PAIR, $1->token, .pair = {$1, $2}); }
+  name annotation           { $$ = MAKE(PAIR, $1->token, .pair = {.key = $1, .type = $2}); }
 | name annotation '='       { $$ = MAKE(PAIR, $1->token, .pair = {$1, $2, MAKE(OMITTED, $3)}); }
 | name annotation '=' value { $$ = MAKE(PAIR, $1->token, .pair = {$1, $2, $4}); };
 annotation: %empty { $$ = NULL; } | ':' WORD { $$ = MAKE(WORD, $2); };
 
 value:
   NUMBER         { $$ = MAKE(NUMBER, $1); }
-| '@' name       { $$ = MAKE(REFERENCE, $1, .pair = {$2}); }
+| '@' name       { $$ = MAKE(REFERENCE, $1, .pair.key = $2); }
 | '[' ']'        { $$ = MAKE(LIST, $1); }
 | '[' values ']' { $$ = $2; }
 | declaration    { $$ = $1->declaration.name || $1->declaration.data ? $1 : $1->declaration.head; }

@@ -1,0 +1,73 @@
+/* libFuzzer's entry, for the target that NNC_FUZZ_TARGET names. scripts/fuzz builds and runs it.
+ *
+ * A rejection abandons its memory, since nnc is about to exit. Here millions follow one another, so
+ * allocations are logged and freed after each. Any that a successful run leaves is a leak. */
+#include "fuzz/targets.h"
+
+#include <sanitizer/allocator_interface.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { LOGGED_ALLOCATIONS = 1 << 22 };
+
+static const FuzzTarget *target;
+static void *allocations[LOGGED_ALLOCATIONS];
+static int allocation_count;
+static _Thread_local bool logging;
+static Arena origins;
+
+/* The linker puts this in the place of origin_keep(), whose memory lasts as long as the process. */
+const Origin *keep_for_one_run(Origin origin) __asm__("__wrap_origin_keep");
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
+
+const Origin *keep_for_one_run(Origin origin)
+{
+    return origin_copy(&origins, origin);
+}
+
+static void log_allocation(const volatile void *memory, size_t size)
+{
+    (void)size;
+    if (logging && allocation_count < LOGGED_ALLOCATIONS)
+        allocations[allocation_count++] = (void *)memory;
+}
+
+static void ignore_free(const volatile void *memory)
+{
+    (void)memory;
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    const char *name = getenv("NNC_FUZZ_TARGET");
+
+    (void)argc;
+    (void)argv;
+    for (target = fuzz_targets; target->name; target++)
+        if (name && strcmp(name, target->name) == 0)
+            return !__sanitizer_install_malloc_and_free_hooks(log_allocation, ignore_free);
+    for (target = fuzz_targets; target->name; target++)
+        puts(target->name);
+    exit(2);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+    logging = true;
+    bool rejected = run_fuzz_target(target, bytes, length) != NULL;
+    logging = false;
+
+    arena_free(&origins);
+    while (allocation_count > 0) {
+        void *memory = allocations[--allocation_count];
+
+        if (!__sanitizer_get_ownership(memory))
+            continue;
+        free(memory);
+        /* A second free makes the sanitizer show where the leaked memory was allocated. */
+        if (!rejected)
+            free(memory); /* NOLINT(clang-analyzer-unix.Malloc) */
+    }
+    return 0;
+}

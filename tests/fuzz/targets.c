@@ -1,0 +1,122 @@
+#include "fuzz/targets.h"
+
+#include "frontend/import/import.h"
+#include "frontend/read/read.h"
+#include "ir/print.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Printing a constant is slow, and a long one shows nothing that a short one does not. */
+enum { MAX_PRINTED_ELEMENTS = 1 << 12 };
+
+static Source source_of(const File *file)
+{
+    return source_decode(file->path, (const char *)file->bytes, file->length);
+}
+
+static void run_onnx(File *file)
+{
+    model_free(read_onnx(file, NULL));
+}
+
+static void run_json(File *file, Model *(*read)(Json *))
+{
+    Json json = json_parse(source_of(file));
+
+    model_free(read(&json));
+    json_free(&json);
+}
+
+static void run_onnx_json(File *file)
+{
+    run_json(file, read_onnx_json);
+}
+
+static void run_short_json(File *file)
+{
+    run_json(file, read_short_json);
+}
+
+static void run_text(File *file)
+{
+    Source source = source_of(file);
+
+    model_free(read_onnx_text(&source));
+    source_free(&source);
+}
+
+static void run_csv(File *file)
+{
+    Source source = source_of(file);
+
+    tensor_release(read_csv_samples(&source));
+    source_free(&source);
+}
+
+static void run_tensor(File *file)
+{
+    tensor_release(parse_tensor(file->path, (const char *)file->bytes, file->length, NULL));
+}
+
+static Graph *graph_of(const char *path, const void *bytes, size_t length)
+{
+    Model *model = parse_model(path, bytes, length);
+    Graph *graph = import_model(model, &(ImportOptions){.quiet = true});
+
+    model_free(model);
+    graph_verify(graph);
+    return graph;
+}
+
+static void read_dump(void *graph)
+{
+    Text dump = graph_print(graph);
+
+    graph_free(graph_of("dump", dump.bytes, dump.length));
+    free(dump.bytes);
+}
+
+/* Whatever is imported must verify, and its dump must be read back. */
+static void run_import(File *file)
+{
+    Graph *graph = graph_of(file->path, file->bytes, file->length);
+    int64_t elements = 0;
+
+    FOR_EACH_VALUE (v, graph)
+        elements += is_const(v) ? shape_count(v->shape) : 0;
+
+    const char *fault = elements <= MAX_PRINTED_ELEMENTS ? catch_rejection(read_dump, graph) : NULL;
+    if (fault) {
+        (void)fprintf(stderr, "%s\n", fault);
+        abort();
+    }
+    graph_free(graph);
+}
+
+const FuzzTarget fuzz_targets[] = {{"onnx", run_onnx},
+                                   {"onnx_json", run_onnx_json},
+                                   {"short_json", run_short_json},
+                                   {"text", run_text},
+                                   {"csv", run_csv},
+                                   {"tensor", run_tensor},
+                                   {"import", run_import},
+                                   {0}};
+
+typedef struct {
+    const FuzzTarget *target;
+    File file;
+} Trial;
+
+static void run_trial(void *argument)
+{
+    Trial *trial = argument;
+
+    trial->target->run(&trial->file);
+}
+
+const char *run_fuzz_target(const FuzzTarget *target, const void *bytes, size_t length)
+{
+    /* No folder has this path, so that an input can name no side file. */
+    return catch_rejection(run_trial, &(Trial){target, {"/dev/null/input", bytes, length, NULL}});
+}
