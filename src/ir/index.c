@@ -1,6 +1,7 @@
 #include "ir/index.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 Index index_const(int64_t constant)
 {
@@ -81,4 +82,12 @@ int64_t index_min(const Index *a)
 int64_t index_max(const Index *a)
 {
     return extreme(a, true);
+}
+
+bool index_is_small(const Index *a)
+{
+    /* The margin covers the sum before its constant is added. */
+    int64_t limit = INT32_MAX / 2;
+
+    return index_min(a) > -limit && index_max(a) < limit && llabs(a->constant) < limit;
 }

@@ -35,5 +35,7 @@ bool index_equal(const Index *a, const Index *b);
 bool index_same_terms(const Index *a, const Index *b);
 int64_t index_min(const Index *a);
 int64_t index_max(const Index *a);
+/* Whether 32 bits are enough to compute it. */
+bool index_is_small(const Index *a);
 
 #endif

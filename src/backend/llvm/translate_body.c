@@ -33,10 +33,7 @@ static LLVMValueRef sum_terms(Translator *t, const Index *index, LLVMTypeRef typ
 
 static LLVMValueRef index_value(Translator *t, const Index *index, Type result)
 {
-    /* The margin covers the sum before its constant is added. */
-    bool small = index_min(index) > INT32_MIN / 2 && index_max(index) < INT32_MAX / 2 &&
-                 llabs(index->constant) < INT32_MAX / 2;
-    LLVMTypeRef type = small ? t->word : integer_type(t, 64, 1);
+    LLVMTypeRef type = index_is_small(index) ? t->word : integer_type(t, 64, 1);
     LLVMValueRef sum = sum_terms(t, index, type);
 
     if (index->constant)

@@ -1,0 +1,313 @@
+/* Values and addresses as C expressions. */
+#include "backend/c/printer.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* How an operation is written. In a pattern, x, y and z after a $ are the operands, T is the
+ * result's type, W an unsigned type of at least 32 bits that holds T, and f is libm's function. */
+typedef struct {
+    const char *pattern; /* an expression; of a helper, the statements */
+    const char *helper;  /* the name of a function to define, or NULL */
+} Form;
+
+static const char *const short_type_names[] = {
+#define X(id, ...) #id,
+    DTYPES(X)
+#undef X
+};
+
+/* C's own operators, which serve bool, floats, and unsigned types that are not promoted. */
+static const char *const operators[SCALAR_OP_COUNT] = {
+    [OP_NEG] = "-$x",
+    [OP_NOT] = "~$x",
+    [OP_ADD] = "$x + $y",
+    [OP_SUB] = "$x - $y",
+    [OP_MUL] = "$x * $y",
+    [OP_DIV] = "$x / $y",
+    [OP_REM] = "$x % $y",
+    [OP_AND] = "$x & $y",
+    [OP_OR] = "$x | $y",
+    [OP_XOR] = "$x ^ $y",
+    [OP_SHL] = "$x << $y",
+    [OP_SHR] = "$x >> $y",
+    [OP_EQ] = "$x == $y",
+    [OP_LT] = "$x < $y",
+    [OP_LE] = "$x <= $y",
+    [OP_CAST] = "($T)$x",
+    [OP_SELECT] = "$x ? $y : $z",
+};
+
+/* For the other integers, on which those operators could overflow or leave the type. */
+static const char *const wrapping[SCALAR_OP_COUNT] = {
+    [OP_NEG] = "return ($T)(0u - ($W)x);",
+    [OP_ABS] = "return ($T)(x < 0 ? 0u - ($W)x : ($W)x);",
+    [OP_NOT] = "return ($T)~x;",
+    [OP_ADD] = "return ($T)(($W)x + ($W)y);",
+    [OP_SUB] = "return ($T)(($W)x - ($W)y);",
+    [OP_MUL] = "return ($T)(($W)x * ($W)y);",
+    [OP_SHL] = "return ($T)(($W)x << y);",
+};
+
+static const char POPCOUNT[] =
+    "#if defined __GNUC__ && (defined __POPCNT__ || defined __aarch64__)\n"
+    "    return ($T)__builtin_popcountll(x);\n"
+    "#else\n"
+    "    const $W ones = ~($W)0;\n"
+    "    $W n = x - (x >> 1 & ones / 3);\n"
+    "    n = (n & ones / 5) + (n >> 2 & ones / 5);\n"
+    "    n = (n + (n >> 4)) & ones / 17;\n"
+    "    return ($T)(n * (ones / 255) >> (sizeof n - 1) * 8);\n"
+    "#endif";
+
+static Form machine_form(MachineOp op)
+{
+    switch (op) {
+    case MACHINE_MULTIPLY_ADD:
+        return (Form){"$x * $y + $z", NULL};
+    case MACHINE_POPCOUNT:
+        return (Form){POPCOUNT, "popcount"};
+    case MACHINE_LESSER:
+        return (Form){"return x < y ? x : y;", "lesser"};
+    case MACHINE_GREATER:
+        return (Form){"return x > y ? x : y;", "greater"};
+    default:
+        assert(!"the others need more than one lane");
+        return (Form){"", NULL};
+    }
+}
+
+static Form form_of(const Node *node)
+{
+    if (node->kind == NODE_MACHINE)
+        return machine_form(node->machine_op);
+
+    DType dtype = node->arg[0]->type.dtype;
+    const ScalarOpInfo *info = scalar_op_info(node->op);
+    bool is_float = dtype_is_float(dtype);
+
+    if (node->op == OP_BITCAST)
+        return (Form){"$T y;\n    memcpy(&y, &x, sizeof y);\n    return y;", "bitsOf"};
+    if (node->op == OP_MIN)
+        return (Form){is_float ? "return x < y || x != x ? x : y;" : "return x < y ? x : y;",
+                      "min"};
+    if (node->op == OP_MAX)
+        return (Form){is_float ? "return x > y || x != x ? x : y;" : "return x > y ? x : y;",
+                      "max"};
+    if (node->op == OP_NOT && dtype == BOOL)
+        return (Form){"!$x", NULL};
+    if (is_float && info->libm)
+        return (Form){info->arity == 1 ? "$f($x)" : "$f($x, $y)", NULL};
+    if (!is_float && dtype != U32 && dtype != U64 && wrapping[node->op])
+        return (Form){wrapping[node->op], info->name};
+    return (Form){operators[node->op], NULL};
+}
+
+const char *value_type_name(DType dtype)
+{
+    return dtype == BOOL ? "bool" : dtype_c_name(dtype);
+}
+
+/* Whether the node's text has an operator outside all brackets. */
+static bool is_compound(const Printer *p, const Node *node)
+{
+    if (p->values[node->id])
+        return false;
+    if (node->kind == NODE_CONST)
+        return dtype_is_float(node->type.dtype) ? signbit(node->constant.f) : node->constant.i < 0;
+    if (node->kind == NODE_LOAD)
+        return node->type.dtype == BOOL;
+    if (node->kind != NODE_OP && node->kind != NODE_MACHINE)
+        return false;
+
+    Form form = form_of(node);
+    return !form.helper && form.pattern[strlen(form.pattern) - 1] != ')' &&
+           !(node->kind == NODE_OP && node->op == OP_CAST);
+}
+
+static void print_operand(Printer *p, const Node *node, bool stands_alone)
+{
+    bool brackets = !stands_alone && is_compound(p, node);
+
+    text_print(p->out, "%s", brackets ? "(" : "");
+    print_value(p, node);
+    text_print(p->out, "%s", brackets ? ")" : "");
+}
+
+/* `node` may be NULL for the statements of a helper. */
+static void expand(Printer *p, Text *out, const char *pattern, DType result, const Node *node)
+{
+    for (const char *at = pattern; *at; at++) {
+        if (*at != '$')
+            text_append(out, at, 1);
+        else if (*++at == 'T')
+            text_print(out, "%s", value_type_name(result));
+        else if (*at == 'W')
+            text_print(out, "%s", dtype_size(result) == 8 ? "uint64_t" : "uint32_t");
+        else if (node && *at == 'f')
+            text_print(out, "%s%s", scalar_op_info(node->op)->libm, result == F32 ? "f" : "");
+        else if (node)
+            print_operand(p, node->arg[*at - 'x'], at[1] == ',' || at[1] == ')');
+    }
+}
+
+/* Prints the start of a call, and defines the helper unless that is done. It takes over `name`. */
+static void open_helper_call(Printer *p, char *name, const char *result, const char *parameters,
+                             const char *body, DType dtype)
+{
+    text_print(p->out, "%s(", name);
+    for (int i = 0; i < p->helper_names.count; i++) {
+        if (strcmp(p->helper_names.at[i], name) == 0) {
+            free(name);
+            return;
+        }
+    }
+    LIST_PUSH(p->helper_names, name);
+    text_print(&p->helpers, "static inline %s %s(", result, name);
+    expand(p, &p->helpers, parameters, dtype, NULL);
+    text_print(&p->helpers, ")\n{\n%s", *body == '#' ? "" : "    ");
+    expand(p, &p->helpers, body, dtype, NULL);
+    text_print(&p->helpers, "\n}\n\n");
+}
+
+static void print_operation(Printer *p, const Node *node)
+{
+    Form form = form_of(node);
+    DType result = node->type.dtype, operand = node->arg[0]->type.dtype;
+
+    if (!form.helper) {
+        expand(p, p->out, form.pattern, result, node);
+        return;
+    }
+
+    char *name = result == operand
+                     ? format_string("%s%s", form.helper, short_type_names[result])
+                     : format_string("%s%sAs%s", form.helper, short_type_names[operand],
+                                     short_type_names[result]);
+    char *parameters =
+        format_string("%s x%s", value_type_name(operand), node->arg[1] ? ", $T y" : "");
+    open_helper_call(p, name, value_type_name(result), parameters, form.pattern, result);
+    expand(p, p->out, node->arg[1] ? "$x, $y)" : "$x)", result, node);
+    free(parameters);
+}
+
+/* `cast` goes before each atom. */
+static void print_index(Printer *p, const Index *index, const char *cast)
+{
+    for (int i = 0; i < index->term_count; i++) {
+        int64_t factor = index->term[i].factor;
+
+        text_print(p->out, "%s", factor < 0 ? (i ? " - " : "-") : i ? " + " : "");
+        if (llabs(factor) != 1)
+            text_print(p->out, "%lld * ", llabs(factor));
+        text_print(p->out, "%s%s", cast, p->atoms[index->term[i].atom->id]);
+    }
+    if (index->term_count == 0)
+        text_print(p->out, "%" PRId64, index->constant);
+    else if (index->constant)
+        text_print(p->out, " %c %lld", index->constant < 0 ? '-' : '+', llabs(index->constant));
+}
+
+static void print_buffer(Printer *p, const Buffer *buffer)
+{
+    if (buffer->kind == BUFFER_PARAMETER)
+        text_print(p->out, "%s", p->parameters[buffer->id]);
+    else
+        text_print(p->out, "%s",
+                   (buffer->kind == BUFFER_LOCAL ? p->locals : p->constants)[buffer->id]);
+}
+
+static void print_element(Printer *p, const Address *address)
+{
+    print_buffer(p, address->buffer);
+    text_print(p->out, "[");
+    print_index(p, &address->index, "");
+    text_print(p->out, "]");
+}
+
+static bool is_stored_as(DType dtype, const Buffer *buffer)
+{
+    return strcmp(dtype_c_name(dtype), dtype_c_name(buffer->dtype)) == 0;
+}
+
+static void print_address(Printer *p, const Address *address)
+{
+    if (address->index.term_count == 0 && address->index.constant == 0) {
+        print_buffer(p, address->buffer);
+        return;
+    }
+    text_print(p->out, "&");
+    print_element(p, address);
+}
+
+void print_pointer(Printer *p, const Address *address, const Buffer *parameter)
+{
+    if (!is_stored_as(parameter->dtype, address->buffer))
+        text_print(p->out, "(%s%s *)", parameter->written ? "" : "const ",
+                   element_type(parameter->dtype));
+    print_address(p, address);
+}
+
+static void print_load(Printer *p, DType dtype, const Address *address)
+{
+    DType stored = dtype == BOOL ? U8 : dtype;
+
+    if (is_stored_as(stored, address->buffer)) {
+        print_element(p, address);
+    } else {
+        open_helper_call(p, format_string("load%s", short_type_names[stored]), dtype_c_name(stored),
+                         "const void *from",
+                         "$T x;\n    memcpy(&x, from, sizeof x);\n    return x;", stored);
+        print_address(p, address);
+        text_print(p->out, ")");
+    }
+    if (dtype == BOOL)
+        text_print(p->out, " != 0");
+}
+
+void print_store(Printer *p, const Address *address, const Node *value)
+{
+    DType stored = value->type.dtype == BOOL ? U8 : value->type.dtype;
+
+    if (is_stored_as(stored, address->buffer)) {
+        print_element(p, address);
+        text_print(p->out, " = ");
+        print_value(p, value);
+        return;
+    }
+    open_helper_call(p, format_string("store%s", short_type_names[stored]), "void",
+                     "void *to, $T x", "memcpy(to, &x, sizeof x);", stored);
+    print_address(p, address);
+    text_print(p->out, ", ");
+    print_value(p, value);
+    text_print(p->out, ")");
+}
+
+void print_definition(Printer *p, const Node *node)
+{
+    assert(node->type.lanes == 1);
+    if (node->kind == NODE_CONST) {
+        print_literal(p->out, node->type.dtype, node->constant);
+    } else if (node->kind == NODE_INDEX) {
+        text_print(p->out, "(%s)(", value_type_name(node->type.dtype));
+        print_index(p, &node->address->index,
+                    index_is_small(&node->address->index) ? "" : "(int64_t)");
+        text_print(p->out, ")");
+    } else if (node->kind == NODE_LOAD) {
+        print_load(p, node->type.dtype, node->address);
+    } else if (node->kind == NODE_GET || node->kind == NODE_VARIABLE) {
+        print_value(p, node->arg[0]);
+    } else {
+        print_operation(p, node);
+    }
+}
+
+void print_value(Printer *p, const Node *node)
+{
+    if (p->values[node->id])
+        text_print(p->out, "%s", p->values[node->id]);
+    else
+        print_definition(p, node);
+}

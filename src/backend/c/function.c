@@ -1,0 +1,213 @@
+/* Functions and their statements. */
+#include "backend/c/printer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    Printer *printer;
+    Names names;
+    bool *nested;
+    int value_count, variable_count;
+} Body;
+
+static void print_block(Body *body, const Block *block, int depth);
+
+static const char *numbered(Body *body, char letter, int number)
+{
+    char wish[16];
+
+    snprintf(wish, sizeof wish, "%c%d", letter, number);
+    return names_take(&body->names, wish);
+}
+
+static bool hides_a_function(const char *name)
+{
+    for (ScalarOp op = 0; op <= OP_SELECT; op++) {
+        const char *libm = scalar_op_info(op)->libm;
+
+        if (libm && strncmp(name, libm, strlen(libm)) == 0 && strlen(name) <= strlen(libm) + 1)
+            return true;
+    }
+    return strncmp(name, "nnc", 3) == 0;
+}
+
+static const char *name_buffer(Body *body, const Buffer *buffer)
+{
+    const char *name = names_take(&body->names, buffer->name);
+
+    if (!hides_a_function(name))
+        return name;
+    return names_take(&body->names, arena_format(&body->names.arena, "the_%s", name));
+}
+
+static void print_call(Printer *p, const Node *node)
+{
+    const Function *callee = node->callee;
+
+    text_print(p->out, "%s%s(", callee->may_fail ? "if (" : "", p->functions[callee->id]);
+    for (int i = 0; i < callee->parameters.count; i++) {
+        text_print(p->out, "%s", i ? ", " : "");
+        print_pointer(p, &node->pointers[i], callee->parameters.at[i]);
+    }
+    text_print(p->out, ")%s", callee->may_fail ? ") return 1" : "");
+}
+
+static void print_braced(Body *body, const Block *block, int depth)
+{
+    text_print(body->printer->out, " {\n");
+    print_block(body, block, depth + 1);
+    text_print(body->printer->out, "%*s}", 4 * depth, "");
+}
+
+static void print_for(Body *body, const Node *node, int depth)
+{
+    Printer *p = body->printer;
+    const char *i = p->atoms[node->atom->id] = numbered(body, 'i', node->atom->id);
+
+    text_print(p->out, "for (ptrdiff_t %s = %" PRId64 "; %s < %" PRId64 "; %s++)", i,
+               node->atom->min, i, node->atom->max + 1, i);
+    print_braced(body, &node->body, depth);
+}
+
+static void print_if(Body *body, const Node *node, int depth)
+{
+    Printer *p = body->printer;
+
+    text_print(p->out, "if (");
+    print_value(p, node->arg[0]);
+    text_print(p->out, ")");
+    print_braced(body, &node->body, depth);
+    if (node->otherwise.first) {
+        text_print(p->out, " else");
+        print_braced(body, &node->otherwise, depth);
+    }
+}
+
+static void print_declaration(Body *body, const Node *node)
+{
+    Printer *p = body->printer;
+    bool varies = node->kind == NODE_VARIABLE;
+    const char *name = varies ? numbered(body, 'v', body->variable_count++)
+                              : numbered(body, 't', body->value_count++);
+
+    text_print(p->out, "%s %s = ", value_type_name(node->type.dtype), name);
+    print_definition(p, node);
+    p->values[node->id] = name;
+}
+
+static void print_statement(Body *body, const Node *node, int depth)
+{
+    Printer *p = body->printer;
+
+    switch (node->kind) {
+    case NODE_FOR:
+        print_for(body, node, depth);
+        return;
+    case NODE_IF:
+        print_if(body, node, depth);
+        return;
+    case NODE_SET:
+        text_print(p->out, "%s = ", p->values[node->arg[0]->id]);
+        print_value(p, node->arg[1]);
+        break;
+    case NODE_STORE:
+        print_store(p, node->address, node->arg[0]);
+        break;
+    case NODE_ATOM:
+        p->atoms[node->atom->id] = numbered(body, 'i', node->atom->id);
+        text_print(p->out, "ptrdiff_t %s = (ptrdiff_t)(", p->atoms[node->atom->id]);
+        print_value(p, node->arg[0]);
+        text_print(p->out, ")");
+        break;
+    case NODE_CALL:
+        print_call(p, node);
+        break;
+    case NODE_FAIL:
+        text_print(p->out, "return 1");
+        break;
+    default:
+        print_declaration(body, node);
+    }
+    text_print(p->out, ";");
+}
+
+static void print_block(Body *body, const Block *block, int depth)
+{
+    for (const Node *node = block->first; node; node = node->next) {
+        if (body->nested[node->id] || node->kind == NODE_PREFETCH || node->kind == NODE_PROBE)
+            continue;
+        text_print(body->printer->out, "%*s", 4 * depth, "");
+        print_statement(body, node, depth);
+        text_print(body->printer->out, "\n");
+    }
+}
+
+static void mark_parameters(const Node *node, void *used)
+{
+    const Address *address;
+
+    for (int left = node_addresses(node, &address); left > 0; left--, address++)
+        if (node->kind != NODE_PREFETCH && address->buffer &&
+            address->buffer->kind == BUFFER_PARAMETER)
+            ((bool *)used)[address->buffer->id] = true;
+}
+
+static void print_head(Body *body, const Function *f)
+{
+    Printer *p = body->printer;
+
+    if (f->comment && *f->comment) {
+        text_print(p->out, "/* ");
+        append_comment_text(p->out, f->comment);
+        text_print(p->out, " */\n");
+    }
+    text_print(p->out, "NNC_KERNEL %s %s(", f->may_fail ? "int" : "void", p->functions[f->id]);
+    for (int i = 0; i < f->parameters.count; i++) {
+        const Buffer *parameter = f->parameters.at[i];
+
+        p->parameters[i] = name_buffer(body, parameter);
+        text_print(p->out, "%s\n    %s%s *NNC_RESTRICT %s", i ? "," : "",
+                   parameter->written ? "" : "const ", element_type(parameter->dtype),
+                   p->parameters[i]);
+    }
+    text_print(p->out, "%s)\n{\n", f->parameters.count ? "" : "void");
+}
+
+static void print_preamble(Body *body, const Function *f)
+{
+    Printer *p = body->printer;
+    bool *used = ARENA_ARRAY(&body->names.arena, bool, f->parameters.count);
+
+    /* Compilers cannot always tell that locals are set before they are read, and would warn. */
+    for (int i = 0; i < f->locals.count; i++) {
+        const char *name = name_buffer(body, f->locals.at[i]);
+
+        text_print(p->out, "    ");
+        print_storage_type(p->out, f->locals.at[i]);
+        text_print(p->out, " %s = {{0}};\n", name);
+        p->locals[i] = arena_format(&body->names.arena, "%s.at", name);
+    }
+    block_walk(&f->body, mark_parameters, used);
+    for (int i = 0; i < f->parameters.count; i++)
+        if (!used[i])
+            text_print(p->out, "    (void)%s;\n", p->parameters[i]);
+}
+
+void print_function(Printer *p, const Function *function)
+{
+    Body body = {p, .nested = choose_nested(function)};
+    Arena *arena = &body.names.arena;
+
+    p->parameters = ARENA_ARRAY(arena, const char *, function->parameters.count);
+    p->locals = ARENA_ARRAY(arena, const char *, function->locals.count);
+    p->atoms = ARENA_ARRAY(arena, const char *, function->atom_count);
+    p->values = ARENA_ARRAY(arena, const char *, function->node_count);
+    print_head(&body, function);
+    print_preamble(&body, function);
+    print_block(&body, &function->body, 1);
+    text_print(p->out, "%s}\n\n", function->may_fail ? "    return 0;\n" : "");
+    free(body.nested);
+    names_free(&body.names);
+}

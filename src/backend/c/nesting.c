@@ -1,0 +1,83 @@
+/* Which values need no name, because they can be computed inside the expression that uses them. */
+#include "backend/c/printer.h"
+
+#include <limits.h>
+
+enum { DEEPEST_NESTING = 4 };
+
+typedef struct {
+    const Node *node, *user;
+    const Block *block;
+    int uses;
+    int statement; /* the id of the node whose line computes it */
+    int depth;     /* within that line */
+    int next_set;  /* of a variable, during the backward sweep */
+} Use;
+
+static void find_uses(Use *uses, const Block *block)
+{
+    for (const Node *node = block->first; node; node = node->next) {
+        uses[node->id] = (Use){node, .block = block, .statement = node->id, .next_set = INT_MAX};
+        for (int i = 0; i < COUNT_OF(node->arg) && node->arg[i]; i++) {
+            uses[node->arg[i]->id].user = node;
+            uses[node->arg[i]->id].uses++;
+        }
+        if (node->kind == NODE_FOR || node->kind == NODE_IF) {
+            find_uses(uses, &node->body);
+            find_uses(uses, &node->otherwise);
+        }
+    }
+}
+
+/* Compilers warn of tests whose outcome they can tell from the operands' expressions. */
+static bool wants_named_operands(const Node *node)
+{
+    return node->kind == NODE_OP && node->type.dtype == BOOL && node->op != OP_NOT &&
+           !dtype_is_float(node->arg[0]->type.dtype);
+}
+
+/* The last statement before which the node's value may still be computed. */
+static int valid_until(const Use *uses, const Node *node, int next_store)
+{
+    switch (node->kind) {
+    case NODE_GET:
+        return uses[node->arg[0]->id].next_set;
+    case NODE_LOAD:
+        return node->address->buffer->written ? next_store : INT_MAX;
+    case NODE_INDEX:
+    case NODE_OP:
+    case NODE_MACHINE:
+        return INT_MAX;
+    default:
+        return -1;
+    }
+}
+
+bool *choose_nested(const Function *function)
+{
+    bool *nested = NEW_ARRAY(bool, function->node_count);
+    Use *uses = NEW_ARRAY(Use, function->node_count);
+    int next_store = INT_MAX;
+
+    find_uses(uses, &function->body);
+    for (int id = function->node_count - 1; id >= 0; id--) {
+        Use *use = &uses[id];
+        const Node *node = use->node;
+        const Use *user = use->uses == 1 ? &uses[use->user->id] : NULL;
+
+        if (node->kind == NODE_STORE || node->kind == NODE_CALL)
+            next_store = id;
+        if (node->kind == NODE_SET)
+            uses[node->arg[0]->id].next_set = id;
+        nested[id] = node->kind == NODE_CONST;
+        if (user && user->block == use->block && !wants_named_operands(user->node) &&
+            user->depth < DEEPEST_NESTING &&
+            user->statement <= valid_until(uses, node, next_store)) {
+            nested[id] = true;
+            use->statement = user->statement;
+            use->depth = user->depth + 1;
+        }
+    }
+    free(uses);
+    return nested;
+}

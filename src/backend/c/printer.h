@@ -1,0 +1,46 @@
+/* What the files behind the C back end share.
+ *
+ * Names cannot clash. Functions and constants start with nnc_, and other names from the program do
+ * not; all those are in lower case, while helpers and types have a capital. */
+#ifndef NNC_BACKEND_C_PRINTER_H
+#define NNC_BACKEND_C_PRINTER_H
+
+#include "backend/names.h"
+#include "ir/loop.h"
+
+typedef struct {
+    Text *out;
+    Text helpers; /* the definitions of those in use */
+    LIST(char *) helper_names;
+    const char **functions, **constants; /* names, by id */
+
+    /* Of the function at hand, by id. A value without a name is written where it is used. */
+    const char **parameters, **locals, **atoms, **values;
+} Printer;
+
+/* constants.c */
+void print_literal(Text *out, DType dtype, Scalar value);
+void print_constant(Text *out, const Buffer *buffer, const char *name);
+/* Whether print_constant() makes a pointer, rather than a union with an array `at`. */
+bool constant_is_pointer(const Buffer *buffer);
+/* The type of elements in memory, which may alias any other. */
+const char *element_type(DType dtype);
+void print_element_types(Text *out);
+/* The type of a union that holds the buffer's elements in `at`, aligned for any type. */
+void print_storage_type(Text *out, const Buffer *buffer);
+
+/* expression.c */
+const char *value_type_name(DType dtype);
+/* What a node computes, and how it is referred to. */
+void print_definition(Printer *p, const Node *node);
+void print_value(Printer *p, const Node *node);
+void print_store(Printer *p, const Address *address, const Node *value);
+void print_pointer(Printer *p, const Address *address, const Buffer *parameter);
+
+/* nesting.c: by id, whether each value is written where it is used. For free(). */
+bool *choose_nested(const Function *function);
+
+/* function.c */
+void print_function(Printer *p, const Function *function);
+
+#endif
