@@ -8,14 +8,26 @@
 
 enum { SAMPLED_ROWS = 40, NUMBER_BYTES = 400 };
 
+/* U+2212, which spreadsheets write in some languages. */
+#define MINUS_SIGN "\xe2\x88\x92"
+
 /* In order of precedence: a comma or a space may well be inside a cell. */
 static const char separators[] = "\t;|, ";
+
+/* A spreadsheet's error, such as #N/A or #DIV/0!, is a cell and no comment. */
+static bool is_comment(const char *line)
+{
+    const char *c = line + strspn(line, " ");
+    size_t code = *c == '#' ? strspn(c + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0") : 0;
+
+    return *c == '#' && (code < 2 || !strchr("!?\t;|,\n", c[1 + code]));
+}
 
 /* A bit for each separator that the line holds outside quotes. Moves to the next line. */
 static unsigned separators_in_line(const char **line)
 {
     const char *c = *line + strspn(*line, " ");
-    bool quoted = false, comment = *c == '#';
+    bool quoted = false, comment = is_comment(c);
     unsigned found = 0, pending = 0;
 
     for (; *c && *c != '\n'; c++) {
@@ -98,8 +110,12 @@ static const char *take_cell(Csv *csv, const char *c)
     while (is_padding(csv, *c))
         c++;
     LIST_PUSH(csv->cells, (CsvCell){.offset = (size_t)(c - csv->source->text.bytes)});
-    if (*c == '"')
+    if (strncmp(c, MINUS_SIGN, strlen(MINUS_SIGN)) == 0) {
+        text_append(&csv->storage, "-", 1);
+        c += strlen(MINUS_SIGN);
+    } else if (*c == '"') {
         c = take_quoted(csv, c);
+    }
 
     const char *end = c, *last;
     while (*end && *end != '\n' && *end != csv->separator)
@@ -117,7 +133,7 @@ static void take_row(Csv *csv)
 
     csv->cells.count = 0;
     csv->storage.length = 0;
-    if (c[strspn(c, " ")] == '#')
+    if (is_comment(c))
         c += strcspn(c, "\n");
     else
         for (c = take_cell(csv, c); *c == csv->separator;)

@@ -150,6 +150,12 @@ static const char *locate(const Source *source, cJSON *item, const char *c)
     return skip_spaces(c + 1);
 }
 
+/* cJSON would report a lack of memory as a syntax error. */
+static void *allocate_for_cjson(size_t size)
+{
+    return reallocate(NULL, size, 1);
+}
+
 Json json_parse(Source source)
 {
     const char *text = source.text.bytes, *end = text;
@@ -158,6 +164,7 @@ Json json_parse(Source source)
         reject(IN_FILE(source.path), "JSON larger than the limit of 2 GiB");
 
     bool closed = check_limits(&source);
+    cJSON_InitHooks(&(cJSON_Hooks){allocate_for_cjson, free});
     cJSON *root = cJSON_ParseWithLengthOpts(text, source.text.length + 1, &end, false);
     if (!root)
         reject_syntax(&source, end, closed);

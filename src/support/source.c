@@ -73,11 +73,24 @@ static void append_utf16(Source *source, const unsigned char *b, size_t length, 
         reject(IN_FILE(source->path), "the UTF-16 text ends inside a character; it is truncated");
 }
 
+/* In whole words, since most large files are ASCII throughout. */
+static size_t ascii_prefix(const unsigned char *b, size_t length)
+{
+    size_t i = 0;
+
+    for (uint64_t word; i + sizeof word <= length; i += sizeof word) {
+        memcpy(&word, b + i, sizeof word);
+        if (word & 0x8080808080808080)
+            break;
+    }
+    return i;
+}
+
 static bool is_utf8(const unsigned char *b, size_t length)
 {
     int owed = 0;
 
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = ascii_prefix(b, length); i < length; i++) {
         if (((b[i] & 0xc0) == 0x80) != (owed > 0))
             return false;
         owed = owed ? owed - 1 : (b[i] >= 0xc0) + (b[i] >= 0xe0) + (b[i] >= 0xf0);
@@ -94,11 +107,16 @@ static void unify_line_ends(Text *text)
         from += 3;
     if (end > from && end[-1] == '\x1a')
         end--;
-    for (; from < end; from++)
-        if (*from != '\r')
-            *to++ = *from;
-        else if (from[1] != '\n')
+    while (from < end) {
+        const char *stop = memchr(from, '\r', (size_t)(end - from));
+        size_t run = (size_t)((stop ? stop : end) - from);
+
+        memmove(to, from, run);
+        to += run;
+        from += run + (stop != NULL);
+        if (stop && *from != '\n')
             *to++ = '\n';
+    }
     *to = '\0';
     text->length = (size_t)(to - text->bytes);
 }

@@ -24,7 +24,7 @@ static const char *const same_models[] = {
     " `nodes`: [{`op`: `Gemm`, `inputs`: [`x`, `w`, `b`], `outputs`: [`y`], `attrs`: {`alpha`: "
     "2}}]}",
 
-    "{`nodes`: [{`attrs`: {`alpha`: 2.0, `transB`: 0e0}, `outputs`: [`y`], `op`: `Gemm`,\n"
+    "{`nodes`: [{`attrs`: {`alpha`: `2.0`, `transB`: 0e0}, `outputs`: [`y`], `op`: `Gemm`,\n"
     " `inputs`: [`x`, `w`, `b`], `name`: `fc`}], `opset`: 1.7e1, `outputs`: [{`name`: `y`}],\n"
     " `initializers`: [{`shape`: [2.0, 3e0], `data`: [1, -1, 1, 1, 1, -1], `name`: `w`},\n"
     " {`name`: `b`, `data`: [5e-1, 0, 0]}], `inputs`: [{`shape`: [`N`, 2], `name`: `x`}]}",
@@ -303,6 +303,7 @@ static const struct {
 } excesses[] = {
     {"", "[", MAX_NESTING + 1, "nest deeper"},
     {"", "g()=>(){=If<b=", MAX_NESTING, "nest deeper"},
+    {"{\"nodes\":[", "{\"op\":0},", MAX_NODES + 1, "more nodes"},
     {"g()=>(){", "=A()", MAX_NODES + 2, "more nodes"},
 };
 

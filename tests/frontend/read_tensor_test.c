@@ -33,6 +33,9 @@ static const Case good_files[] = {
     {BYTES(",0,1\n0,1.5,-2\n1,0,4\n"), TABLE},
     {BYTES("\"\",\"a\",\"b\"\n\"1\",1.5,-2\n\"2\",0,4\n"), TABLE},
     {BYTES(",a,b\n,1.5,-2\n,0,4\n"), TABLE},
+    {BYTES("1,5;\xe2\x88\x92"
+           "2\n0;4\n"),
+     TABLE},
     {BYTES("label\n3\n7\n"), "double[2,1] {3, 7}"},
     {BYTES("1,234;0,5\n"), "double[1,2] {1.234, 0.5}"},
     {BYTES("1.234;0,5\n"), "double[1,2] {1234, 0.5}"},
@@ -78,6 +81,7 @@ static const Case bad_files[] = {
     {BYTES("1,2\n3\n"), "t:2:1: error: this row has 1 cells"},
     {BYTES("1,2,3\n4,,6\n"), "t:2:3: error: this cell is empty"},
     {BYTES("1,x\n3,4\n"), "t:1:3: error: 'x' is not a number"},
+    {BYTES("1,2\n#N/A,4\n"), "t:2:1: error: '#N/A' is not a number"},
     {BYTES("NA,2\n3,4\n"), "t:1:1: error: this is not a number"},
     {BYTES("1,2\n0x10,4\n"), "'0x10' is not a number"},
     {BYTES("1;2\n01.02.2024;4\n"), "is not a number"},

@@ -2,6 +2,7 @@
 
 #include "frontend/read/formats.h"
 #include "support/file.h"
+#include "support/limits.h"
 
 #include <string.h>
 
@@ -43,8 +44,24 @@ static Source take_text(File *file)
     return source;
 }
 
+/* By the key of their operator in either form, before cJSON spends a kilobyte on each. */
+static void count_json_nodes(const Source *source)
+{
+    static const char *const keys[] = {"\"op\"", "\"op_type\"", "\"opType\""};
+    const char *text = source->text.bytes;
+    int nodes = 0;
+
+    for (const char *c = text; (c = strchr(c, '"')); c++)
+        for (int i = 0; c[1] == 'o' && i < COUNT_OF(keys); i++)
+            if (strncmp(c, keys[i], strlen(keys[i])) == 0 && ++nodes > MAX_NODES)
+                source_reject(source, (size_t)(c - text), "more nodes than the limit of %d",
+                              MAX_NODES);
+}
+
 static Model *model_from_json(Source source)
 {
+    count_json_nodes(&source);
+
     Json json = json_parse(source);
 
     if (json_member(&json, json.root, "class_name") ||

@@ -3,7 +3,6 @@
 #include "frontend/read/formats.h"
 #include "frontend/read/read.h"
 #include "frontend/read/side_file.h"
-#include "support/limits.h"
 #include "support/number.h"
 #include "support/spelling.h"
 
@@ -14,7 +13,6 @@
 typedef struct {
     Json *json;
     Model *model;
-    int nodes;
 } Reader;
 
 #define ARRAY(r, Type, count) ARENA_ARRAY(&(r)->model->arena, Type, count)
@@ -248,10 +246,13 @@ static void read_numbers(Reader *r, Attribute *attribute, const cJSON *item)
     }
 }
 
+/* A number in quotes, as "NaN" must be, is still a number. */
 static bool is_word(const cJSON *item)
 {
-    return cJSON_IsString(item) && strcmp(item->valuestring, "NaN") != 0 &&
-           strcmp(item->valuestring + (*item->valuestring == '-'), "Infinity") != 0;
+    double value;
+
+    return cJSON_IsString(item) &&
+           !parse_real(item->valuestring, strlen(item->valuestring), &value);
 }
 
 static Attribute read_attribute(Reader *r, const cJSON *member)
@@ -317,8 +318,6 @@ static ModelGraph read_graph(Reader *r, const cJSON *object)
     }
 
     item = open_list(r, json_member(json, object, "nodes"), &g.node_count);
-    if ((r->nodes += g.node_count) > MAX_NODES)
-        json_reject(json, object, "more nodes than the limit of %d", MAX_NODES);
     g.nodes = ARRAY(r, ModelNode, g.node_count);
     for (int i = 0; item; item = item->next)
         g.nodes[i++] = read_node(r, item);

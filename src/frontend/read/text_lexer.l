@@ -26,7 +26,7 @@ decimal  ([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?
 
 %%
 
-[ \t\n\f\v]+|#.*            ;
+[ \t\n\f\v]+|\xc2\xa0|#.*   ; /* a no-break space comes with text pasted from a web page */
 [-+]?{decimal}              return TOKEN_NUMBER;
 [-+](?i:inf|infinity|nan)   return TOKEN_NUMBER;
 {word}                      return TOKEN_WORD;
