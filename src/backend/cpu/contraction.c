@@ -1,6 +1,7 @@
 /* Chooses the columns, the arithmetic and the tile of a contraction by estimated cost. */
 #include "backend/cpu/arithmetic.h"
 
+#include "backend/cpu/winograd.h"
 #include "ir/layer.h"
 #include "support/integer.h"
 
@@ -291,5 +292,6 @@ Contraction *plan_contraction(Plan *plan, const Value *v)
                 try_arithmetics(plan, &candidate, &best);
     if (!best.arithmetic || untiled_cycles(plan, v) < best.cycles)
         return NULL;
+    consider_winograd(plan, &best);
     return arena_copy(&plan->arena, &best, 1, sizeof best);
 }

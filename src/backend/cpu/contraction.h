@@ -58,6 +58,7 @@ struct Contraction {
     Method method;
     Format x_format, w_format;
     int tile_rows[2], tile_vectors;
+    int winograd; /* the side of an output patch, or 0 for a direct product */
     double cycles;
 };
 

@@ -147,7 +147,7 @@ static void fill_plane_border(Kernel *k, const Storage *to, const Padding *paddi
 static void generate_halo(Lowering *l, const Storage *to, const Operand *operand)
 {
     const Encoding *encoding = &to->encoding;
-    Scalar element = tensor_get(operand->fill->tensor, 0);
+    Scalar element = operand->fill;
     Kernel k = kernel_begin(l, "halo");
 
     if (!encoding->planes)
@@ -197,7 +197,7 @@ const Storage *stage_value(Lowering *l, const Value *v, const Format *format)
 
 Storage stage_operand(Lowering *l, const Value *nest, int position)
 {
-    Operand operand = operand_of(nest, position);
+    Operand operand = planned_operand(&l->plan, nest, position);
     Format format = operand_format(&l->plan, nest, position);
     Storage padded = storage_with_halo(stage_value(l, operand.value, &format), operand.padding);
 

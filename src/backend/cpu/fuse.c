@@ -29,7 +29,7 @@ Operand operand_of(const Value *nest, int position)
             return operand;
     operand.value = v->arg[0];
     operand.padding = v->padding;
-    operand.fill = v->arg[1];
+    operand.fill = tensor_get(v->arg[1]->tensor, 0);
     return operand;
 }
 

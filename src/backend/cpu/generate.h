@@ -25,9 +25,23 @@ void generate_reduction(Lowering *l, const Value *v, const Storage *to);
 /* tile.c: an anchor that has a Contraction */
 void generate_tiles(Lowering *l, const Value *v, const Storage *to);
 
+/* winograd.c: likewise */
+void generate_winograd(Lowering *l, const Value *v, const Storage *to);
+
 /* indexed.c */
 void generate_scatter(Lowering *l, const Value *v, const Storage *to);
 void generate_sort(Lowering *l, const Value *v, const Storage *to);
+
+/* scan.c: sets the storage of the results */
+void generate_scan(Lowering *l, const Value *v);
+
+/* lower.c: a function of the inputs, the outputs and a workspace, for a kernel to call */
+typedef struct {
+    const Function *function;
+    int64_t workspace_bytes;
+} Routine;
+
+Routine lower_routine(Lowering *l, const Graph *graph);
 
 /* How many lanes a kernel for v works on when it fills `to`. */
 int kernel_lanes(const Lowering *l, const Value *v, const Storage *to);

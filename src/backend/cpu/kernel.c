@@ -94,6 +94,17 @@ void for_pieces(Coder *c, int64_t extent, int64_t size, PieceVisitor *visit, voi
         visit(context, index_const(extent - extent % size), extent % size);
 }
 
+Index if_below(Coder *c, Index index, int64_t limit)
+{
+    if (index_max(&index) < limit) {
+        code_for(c, 1);
+        return index;
+    }
+    Node *value = code_index_value(c, I32, index);
+    code_if(c, code_with_number(c, OP_LT, value, (double)limit));
+    return code_atom(c, value, min_i64(index_min(&index), limit - 1), limit - 1);
+}
+
 typedef struct {
     Kernel *k;
     Position position;

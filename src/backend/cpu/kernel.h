@@ -66,6 +66,9 @@ int vector_lanes(const Target *target, int element_bytes);
 typedef void PieceVisitor(void *context, Index first, int64_t size);
 void for_pieces(Coder *c, int64_t extent, int64_t size, PieceVisitor *visit, void *context);
 
+/* Opens a block that runs if the index is below `limit`, and returns the index with that bound. */
+Index if_below(Coder *c, Index index, int64_t limit);
+
 /* Covers a shape with vectors along `inner`. */
 typedef void Visitor(Kernel *k, const Position *position, const void *context);
 void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const void *context);

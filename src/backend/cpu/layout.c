@@ -88,13 +88,20 @@ static bool pools_on_bits(const Plan *plan, const Value *v, const Operand *x)
 
     Encoding planes = plane_encoding(levels, 8);
     return !x->padding || (!x->padding->before[inner] && !x->padding->after[inner] &&
-                           encoding_holds(&planes, tensor_get_double(x->fill->tensor, 0)));
+                           encoding_holds(&planes, (double)x->fill.i));
+}
+
+Operand planned_operand(const Plan *plan, const Value *nest, int position)
+{
+    const Contraction *tiled = plan->of[nest->id].contraction;
+
+    return tiled && position == tiled->x_position ? tiled->x : operand_of(nest, position);
 }
 
 Format operand_format(const Plan *plan, const Value *nest, int position)
 {
     const Contraction *tiled = plan->of[nest->id].contraction;
-    Operand operand = operand_of(nest, position);
+    Operand operand = planned_operand(plan, nest, position);
     Format format = {.inner = -1, .encoding = plain_encoding(operand.value->dtype)};
 
     if (tiled) {

@@ -5,15 +5,6 @@
 #include "ir/layer.h"
 
 #include <assert.h>
-#include <string.h>
-
-typedef struct {
-    const Function *function;
-    int64_t workspace_bytes;
-} Routine;
-
-static Routine lower_graph(const Graph *source, const LowerOptions *options, Lowered *lowered,
-                           bool outermost);
 
 static Storage *port_storage(Lowering *l, RegionKind kind, int position, const Value *v)
 {
@@ -44,103 +35,11 @@ static void begin_step(Lowering *l, const Value *v, const char *kind)
     LIST_PUSH(l->steps, (Step){.origin = v->origin, .kind = kind, .shape = v->shape});
 }
 
-static Address start_of(Kernel *k, Region *region)
-{
-    return (Address){kernel_buffer(k, region), index_const(0)};
-}
-
-static void copy_region(Kernel *k, Region *from, Region *to)
-{
-    if (from->count == 0)
-        return;
-
-    Index i = code_for(k->c, from->count);
-    Node *element = code_load(k->c, (Type){from->dtype, 1}, kernel_buffer(k, from), i);
-    code_store(k->c, kernel_buffer(k, to), i, element);
-    code_close(k->c);
-}
-
-/* The scan's storage is an array, with one for each of its results. */
-static Storage *scan_results(Lowering *l, const Value *scan)
-{
-    int count = scan->body->outputs.count;
-    Storage *results = ARENA_ARRAY(&l->plan.arena, Storage, count);
-
-    for (int i = 0; i < count; i++) {
-        Value result = *scan->body->outputs.at[i].value;
-
-        if (i >= scan->state_count) {
-            memmove(result.shape.dim + 1, result.shape.dim, (MAX_RANK - 1) * sizeof(int64_t));
-            result.shape.dim[0] = scan->trips;
-            result.shape.rank++;
-        }
-        Format format = row_major_format(&result);
-        results[i] = *workspace_storage(l, &result, &format);
-        if (i < scan->state_count)
-            generate_copy(l, scan->arg[i], &results[i]);
-    }
-    return results;
-}
-
-/* A body takes whole tensors, without a halo. */
-static Region *dense_region(Lowering *l, const Value *v)
-{
-    Format format = row_major_format(v);
-    const Storage *storage = stage_value(l, v, &format);
-
-    if (storage->region->count != shape_count(v->shape)) {
-        storage = workspace_storage(l, v, &format);
-        generate_copy(l, v, storage);
-    }
-    return storage->region;
-}
-
-static void generate_scan(Lowering *l, const Value *v, Lowered *lowered)
-{
-    Storage *results = l->plan.of[v->id].storage = scan_results(l, v);
-    int inputs = v->body->inputs.count, outputs = v->body->outputs.count;
-    Region **regions = ARENA_ARRAY(&l->plan.arena, Region *, inputs + outputs + 1);
-    Address *pointers = ARENA_ARRAY(&l->plan.arena, Address, inputs + outputs + 1);
-    Region **next = regions + inputs;
-
-    if (v->trips == 0)
-        return;
-
-    int64_t bytes_before = program_constant_bytes(l->program);
-    Routine body = lower_graph(v->body, l->plan.options, lowered, false);
-    current_step(l)->weight_bytes += program_constant_bytes(l->program) - bytes_before;
-    FOR_EACH_VALUE (inner, v->body)
-        if (inner->prim == PRIM_CONTRACT)
-            current_step(l)->multiplies += v->trips * contract_multiplies(inner);
-
-    regions[0] = new_region(l, REGION_WORKSPACE, "trip", I64, 1);
-    for (int i = 0; i < v->arg_count; i++)
-        regions[1 + i] = i < v->state_count ? results[i].region : dense_region(l, v->arg[i]);
-    for (int i = 0; i < outputs; i++) {
-        next[i] = results[i].region;
-        if (i < v->state_count)
-            next[i] = new_region(l, REGION_WORKSPACE, "next", next[i]->dtype, next[i]->count);
-    }
-    next[outputs] = new_region(l, REGION_WORKSPACE, "workspace", U8, body.workspace_bytes);
-
-    Kernel k = kernel_begin(l, "scan");
-    Index trip = code_for(k.c, v->trips);
-    for (int i = 0; i <= inputs + outputs; i++)
-        pointers[i] = start_of(&k, regions[i]);
-    for (int i = v->state_count; i < outputs; i++)
-        pointers[inputs + i].index = index_scale(trip, next[i]->count / v->trips);
-    code_store(k.c, pointers[0].buffer, index_const(0), code_index_value(k.c, I64, trip));
-    code_call(k.c, body.function, pointers);
-    for (int i = 0; i < v->state_count; i++)
-        copy_region(&k, next[i], results[i].region);
-    code_close(k.c);
-    kernel_end(&k);
-}
-
 static void generate_step(Lowering *l, const Value *v)
 {
     ValuePlan *p = &l->plan.of[v->id];
     const Value *subject = p->anchor ? p->anchor : v;
+    const Contraction *tiled = l->plan.of[subject->id].contraction;
 
     begin_step(l, subject, step_kind(subject));
     if (subject->prim == PRIM_CONTRACT)
@@ -150,7 +49,9 @@ static void generate_step(Lowering *l, const Value *v)
                                  : fresh_storage(l, v, &p->format);
     if (shape_count(v->shape) == 0)
         l->steps.count--;
-    else if (p->anchor && l->plan.of[p->anchor->id].contraction)
+    else if (tiled && tiled->winograd)
+        generate_winograd(l, v, to);
+    else if (tiled)
         generate_tiles(l, v, to);
     else if (p->anchor)
         generate_reduction(l, v, to);
@@ -167,7 +68,7 @@ static void generate_step(Lowering *l, const Value *v)
     p->storage = to;
 }
 
-static void generate_steps(Lowering *l, Lowered *lowered)
+static void generate_steps(Lowering *l)
 {
     const Graph *graph = l->plan.graph;
 
@@ -182,7 +83,7 @@ static void generate_steps(Lowering *l, Lowered *lowered)
             p->storage = &l->plan.of[v->arg[0]->id].storage[v->position];
         } else if (v->prim == PRIM_SCAN) {
             begin_step(l, v, "scan");
-            generate_scan(l, v, lowered);
+            generate_scan(l, v);
         } else {
             generate_step(l, v);
         }
@@ -277,7 +178,7 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
 
     plan_fusion(&l.plan);
     plan_layout(&l.plan);
-    generate_steps(&l, lowered);
+    generate_steps(&l);
     routine.workspace_bytes = plan_memory(l.regions.at, l.regions.count);
     routine.function = generate_entry(&l, routine.workspace_bytes, outermost);
     if (outermost)
@@ -291,6 +192,15 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
     free(l.plan.levels);
     arena_free(&l.plan.arena);
     graph_free(graph);
+    return routine;
+}
+
+Routine lower_routine(Lowering *l, const Graph *graph)
+{
+    int64_t bytes_before = program_constant_bytes(l->program);
+    Routine routine = lower_graph(graph, l->plan.options, &(Lowered){.program = l->program}, false);
+
+    current_step(l)->weight_bytes += program_constant_bytes(l->program) - bytes_before;
     return routine;
 }
 

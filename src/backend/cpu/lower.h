@@ -9,6 +9,7 @@
 typedef struct {
     const Target *target;
     bool prefer_small; /* -Os */
+    bool no_winograd;
     bool unfused;      /* store every value, to test fusion against */
     bool probes;       /* NODE_PROBE k before step k, and the step count after the last */
 } LowerOptions;

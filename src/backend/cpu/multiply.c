@@ -157,8 +157,8 @@ static bool dot_encoding(const Contraction *p, DotProduct dot, Encoding *encodin
     Levels levels = p->x_levels;
 
     if (p->x.padding) {
-        levels.min = min_i64(levels.min, tensor_get_int(p->x.fill->tensor, 0));
-        levels.max = max_i64(levels.max, tensor_get_int(p->x.fill->tensor, 0));
+        levels.min = min_i64(levels.min, p->x.fill.i);
+        levels.max = max_i64(levels.max, p->x.fill.i);
     }
     *encoding = (Encoding){.dtype = dtype, .unit = 4 / dtype_size(dtype)};
     if (within(levels, low, high))

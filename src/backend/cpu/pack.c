@@ -56,7 +56,7 @@ static int64_t offset_in(const Loops *loops, const int64_t *counters)
     return offset;
 }
 
-static int64_t first_weight(const Contraction *p)
+int64_t first_weight(const Contraction *p)
 {
     int64_t stride[MAX_RANK], offset = 0;
 
@@ -231,7 +231,7 @@ static void begin_adjustments(Packer *k)
     const Method *m = &p->method;
 
     if (p->x.padding && m->x_encoding.planes) {
-        int64_t fill = tensor_get_int(p->x.fill->tensor, 0);
+        int64_t fill = p->x.fill.i;
 
         if (!encoding_holds(&m->x_encoding, (double)fill)) {
             k->missing_fill = fill - m->x_encoding.levels.min;

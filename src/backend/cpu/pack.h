@@ -28,6 +28,8 @@ typedef struct {
     Border border[MAX_RANK];
 } Packing;
 
+/* Where the loops start among the constant weights. */
+int64_t first_weight(const Contraction *p);
 Packing pack_weights(const Contraction *p, const LoopOrder *order);
 /* Does not release the weights and the adjustments. */
 void packing_free(Packing *packing);

@@ -38,7 +38,7 @@ typedef struct {
     Value *value;
     const Access *access;
     const Padding *padding; /* or NULL */
-    const Value *fill;
+    Scalar fill;
 } Operand;
 
 Operand operand_of(const Value *nest, int position);
@@ -51,6 +51,8 @@ void plan_fusion(Plan *plan);
 void plan_layout(Plan *plan);
 /* Whether a value's own storage serves a reader that wants this. An inner axis of -1 is any. */
 bool format_serves(const Format *has, const Format *wanted);
+/* As the plan reads it, which may be with more padding than the graph has. */
+Operand planned_operand(const Plan *plan, const Value *nest, int position);
 Format operand_format(const Plan *plan, const Value *nest, int position);
 
 /* Sets the offsets of workspace regions, and returns the workspace's size. */

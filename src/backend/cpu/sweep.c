@@ -65,6 +65,14 @@ int64_t storage_step(const Operand *operand, const Storage *storage, int loop)
                : operand->access->step[loop] * storage->stride[operand->access->axis[loop]];
 }
 
+Index operand_index(const Contraction *p, const Operand *operand, const Storage *storage,
+                           const Index *at)
+{
+    Position first = follow_access(operand->access, at, p->value->shape.rank, 0, 1);
+
+    return storage_index(storage, first.at);
+}
+
 LoopOrder order_loops(const Contraction *p, const Storage *x)
 {
     bool deep = p->method.depth > 1;

@@ -38,14 +38,6 @@ static Index batch_number(const Contraction *p, const Index *at)
     return number;
 }
 
-static Index operand_index(const Contraction *p, const Operand *operand, const Storage *storage,
-                           const Index *at)
-{
-    Position first = follow_access(operand->access, at, p->value->shape.rank, 0, 1);
-
-    return storage_index(storage, first.at);
-}
-
 static Position row_position(const Tiling *g, Index across, Index down)
 {
     const int *axis = g->p->row_axis;

@@ -1,0 +1,97 @@
+/* A scan: a loop around its body, which is lowered as a routine of its own. */
+#include "backend/cpu/generate.h"
+
+#include "ir/layer.h"
+
+#include <string.h>
+
+static Address start_of(Kernel *k, Region *region)
+{
+    return (Address){kernel_buffer(k, region), index_const(0)};
+}
+
+static void copy_region(Kernel *k, Region *from, Region *to)
+{
+    if (from->count == 0)
+        return;
+
+    Index i = code_for(k->c, from->count);
+    Node *element = code_load(k->c, (Type){from->dtype, 1}, kernel_buffer(k, from), i);
+    code_store(k->c, kernel_buffer(k, to), i, element);
+    code_close(k->c);
+}
+
+/* The scan's storage is an array, with one for each of its results. */
+static Storage *scan_results(Lowering *l, const Value *scan)
+{
+    int count = scan->body->outputs.count;
+    Storage *results = ARENA_ARRAY(&l->plan.arena, Storage, count);
+
+    for (int i = 0; i < count; i++) {
+        Value result = *scan->body->outputs.at[i].value;
+
+        if (i >= scan->state_count) {
+            memmove(result.shape.dim + 1, result.shape.dim, (MAX_RANK - 1) * sizeof(int64_t));
+            result.shape.dim[0] = scan->trips;
+            result.shape.rank++;
+        }
+        Format format = row_major_format(&result);
+        results[i] = *workspace_storage(l, &result, &format);
+        if (i < scan->state_count)
+            generate_copy(l, scan->arg[i], &results[i]);
+    }
+    return results;
+}
+
+/* A body takes whole tensors, without a halo. */
+static Region *dense_region(Lowering *l, const Value *v)
+{
+    Format format = row_major_format(v);
+    const Storage *storage = stage_value(l, v, &format);
+
+    if (storage->region->count != shape_count(v->shape)) {
+        storage = workspace_storage(l, v, &format);
+        generate_copy(l, v, storage);
+    }
+    return storage->region;
+}
+
+void generate_scan(Lowering *l, const Value *v)
+{
+    Storage *results = l->plan.of[v->id].storage = scan_results(l, v);
+    int inputs = v->body->inputs.count, outputs = v->body->outputs.count;
+    Region **regions = ARENA_ARRAY(&l->plan.arena, Region *, inputs + outputs + 1);
+    Address *pointers = ARENA_ARRAY(&l->plan.arena, Address, inputs + outputs + 1);
+    Region **next = regions + inputs;
+
+    if (v->trips == 0)
+        return;
+
+    Routine body = lower_routine(l, v->body);
+    FOR_EACH_VALUE (inner, v->body)
+        if (inner->prim == PRIM_CONTRACT)
+            current_step(l)->multiplies += v->trips * contract_multiplies(inner);
+
+    regions[0] = new_region(l, REGION_WORKSPACE, "trip", I64, 1);
+    for (int i = 0; i < v->arg_count; i++)
+        regions[1 + i] = i < v->state_count ? results[i].region : dense_region(l, v->arg[i]);
+    for (int i = 0; i < outputs; i++) {
+        next[i] = results[i].region;
+        if (i < v->state_count)
+            next[i] = new_region(l, REGION_WORKSPACE, "next", next[i]->dtype, next[i]->count);
+    }
+    next[outputs] = new_region(l, REGION_WORKSPACE, "workspace", U8, body.workspace_bytes);
+
+    Kernel k = kernel_begin(l, "scan");
+    Index trip = code_for(k.c, v->trips);
+    for (int i = 0; i <= inputs + outputs; i++)
+        pointers[i] = start_of(&k, regions[i]);
+    for (int i = v->state_count; i < outputs; i++)
+        pointers[inputs + i].index = index_scale(trip, next[i]->count / v->trips);
+    code_store(k.c, pointers[0].buffer, index_const(0), code_index_value(k.c, I64, trip));
+    code_call(k.c, body.function, pointers);
+    for (int i = 0; i < v->state_count; i++)
+        copy_region(&k, next[i], results[i].region);
+    code_close(k.c);
+    kernel_end(&k);
+}

@@ -1,0 +1,94 @@
+#include "backend/cpu/toom_cook.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Rounding errors are several times smaller with these than with the usual 1 and 2. */
+static const double wide_points[] = {0, 0.625, -0.625, 1.5, -1.5};
+static const double narrow_points[] = {0, 1, -1};
+
+/* The coefficients, lowest first, of the product of (x - point) over all points but one. */
+static void vanishing_polynomial(const ToomCook *t, int skipped, double *coefficient)
+{
+    coefficient[0] = 1;
+    for (int i = 0; i < t->patch - 1; i++)
+        for (int power = t->patch - 1; i != skipped && power >= 0; power--)
+            coefficient[power] =
+                (power ? coefficient[power - 1] : 0) - t->point[i] * coefficient[power];
+}
+
+ToomCook toom_cook(int outputs)
+{
+    ToomCook t = {.outputs = outputs, .patch = outputs + FILTER_TAPS - 1};
+    int infinity = t.patch - 1;
+
+    memcpy(t.point, outputs == 2 ? narrow_points : wide_points, (size_t)infinity * sizeof(double));
+    for (int i = 0; i < t.patch; i++)
+        vanishing_polynomial(&t, i, t.input[i]);
+    for (int i = 0; i < infinity; i++) {
+        double scale = 1;
+
+        for (int j = 0; j < infinity; j++)
+            scale *= i == j ? 1 : t.point[i] - t.point[j];
+        for (int tap = 0; tap < FILTER_TAPS; tap++)
+            t.filter[i][tap] = pow(t.point[i], tap) / scale;
+    }
+    t.filter[infinity][FILTER_TAPS - 1] = 1;
+    return t;
+}
+
+/* sum + factor * x, where a NULL sum is zero. */
+static Node *add_multiple(Coder *c, Node *sum, double factor, Node *x)
+{
+    if (factor == 0)
+        return sum;
+    if (!sum)
+        return factor == 1 ? x : code_with_number(c, OP_MUL, x, factor);
+    if (fabs(factor) == 1)
+        return code_binary(c, factor > 0 ? OP_ADD : OP_SUB, sum, x);
+    return code_machine(c, MACHINE_MULTIPLY_ADD, x->type, code_number(c, x->type, factor), x, sum);
+}
+
+/* The terms of one parity. The leading one comes first, as its factor is mostly 1. */
+static Node *half_sum(Coder *c, const ToomCook *t, int row, int parity, Node *const *x)
+{
+    Node *sum = NULL;
+
+    for (int i = t->patch - 2 + parity; i >= 0; i -= 2)
+        sum = add_multiple(c, sum, t->input[row][i], x[i]);
+    return sum;
+}
+
+void transform_input(Coder *c, const ToomCook *t, Node **line, int stride)
+{
+    Node *x[MAX_PATCH] = {0};
+    int infinity = t->patch - 1;
+
+    for (int i = 0; i < t->patch; i++)
+        x[i] = line[i * stride];
+    line[0] = half_sum(c, t, 0, 0, x);
+    line[infinity * stride] = half_sum(c, t, infinity, 1, x);
+    for (int i = 1; i < infinity; i += 2) {
+        Node *even = half_sum(c, t, i, 0, x), *odd = half_sum(c, t, i, 1, x);
+
+        line[i * stride] = code_binary(c, OP_ADD, even, odd);
+        line[(i + 1) * stride] = code_binary(c, OP_SUB, even, odd);
+    }
+}
+
+void transform_output(Coder *c, const ToomCook *t, Node **line, int stride)
+{
+    Node *y[MAX_PATCH] = {line[0]};
+    int infinity = t->patch - 1;
+
+    y[t->outputs - 1] = line[infinity * stride];
+    for (int i = 1; i < infinity; i += 2) {
+        Node *plus = line[i * stride], *minus = line[(i + 1) * stride];
+        Node *halves[] = {code_binary(c, OP_ADD, plus, minus), code_binary(c, OP_SUB, plus, minus)};
+
+        for (int j = 0; j < t->outputs; j++)
+            y[j] = add_multiple(c, y[j], pow(t->point[i], j), halves[j % 2]);
+    }
+    for (int j = 0; j < t->outputs; j++)
+        line[j * stride] = y[j];
+}

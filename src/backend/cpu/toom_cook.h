@@ -1,0 +1,24 @@
+/* The three linear maps of F(m, 3) in one dimension, from Toom-Cook interpolation at 0, pairs of
+ * opposite points, and infinity. */
+#ifndef NNC_BACKEND_CPU_TOOM_COOK_H
+#define NNC_BACKEND_CPU_TOOM_COOK_H
+
+#include "ir/loop_build.h"
+
+enum { FILTER_TAPS = 3, MAX_PATCH = 6 };
+
+typedef struct {
+    int outputs, patch; /* m, and m + 2 */
+    double point[MAX_PATCH - 1];
+    double input[MAX_PATCH][MAX_PATCH];
+    double filter[MAX_PATCH][FILTER_TAPS];
+} ToomCook;
+
+/* For 2 or 4 outputs. */
+ToomCook toom_cook(int outputs);
+
+/* In place, on the elements line[0], line[stride], ... */
+void transform_input(Coder *c, const ToomCook *t, Node **line, int stride);
+void transform_output(Coder *c, const ToomCook *t, Node **line, int stride);
+
+#endif
