@@ -93,6 +93,8 @@ static const Option option_table[] = {
     {"--cpu", "CPU", GROUP_CODE, INTO(read_string, cpu), .help = "LLVM's name for the processor"},
     {"--features", "LIST", GROUP_CODE, INTO(read_string, features),
      .help = "LLVM's features to add or remove: +dotprod,-sve"},
+    {"--no-winograd", NULL, GROUP_CODE, INTO(read_flag, no_winograd),
+     .help = "multiply 3x3 convolutions directly: slower, with smaller weights"},
     {"-Os", NULL, GROUP_CODE, INTO(read_flag, prefer_small),
      .help = "prefer small weights and workspace to speed"},
 

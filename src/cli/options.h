@@ -36,7 +36,7 @@ typedef struct {
     Strings reports;
     Strings shapes, constants;
     const char *name, *target, *cpu, *features;
-    bool prefer_small;
+    bool prefer_small, no_winograd;
     const char *data, *labels;
     double data_scale, data_offset;
     int64_t samples; /* 0 for all */

@@ -242,7 +242,9 @@ const Samples *job_samples(Job *job)
 
 LowerOptions job_lower_options(const Job *job, const Target *target)
 {
-    return (LowerOptions){.target = target, .prefer_small = job->options->prefer_small};
+    return (LowerOptions){.target = target,
+                          .prefer_small = job->options->prefer_small,
+                          .no_winograd = job->options->no_winograd};
 }
 
 Lowered lower_graph(const Graph *graph, const LowerOptions *options)

@@ -18,6 +18,10 @@ typedef struct {
     int chains; /* row r has the sums r, r + rows, ... */
     Buffer *x_buffer, *w_buffer, *table;
     Index x[MAX_TILE_ROWS], w;
+    /* Later weights that this tile fetches into the cache: where they start, and how many elements
+     * a step. */
+    Index ahead;
+    int64_t ahead_rate;
     /* Variables, which start at zero. */
     Node *sum[MAX_TILE_ROWS][MAX_TILE_VECTORS], *partial[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 } Tile;
@@ -41,8 +45,8 @@ struct Arithmetic {
     Region *(*prepare)(Lowering *l, const Contraction *p, const Storage *x, Region **table);
 };
 
-extern const Arithmetic plain_arithmetic, sign_arithmetic, dot_arithmetic, popcount_arithmetic,
-    lookup_arithmetic;
+extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, dot_arithmetic,
+    popcount_arithmetic, lookup_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);

@@ -14,7 +14,8 @@
 #define CYCLES_PER_MOVED_ELEMENT 1.0
 
 static const Arithmetic *const arithmetics[] = {
-    &lookup_arithmetic, &popcount_arithmetic, &dot_arithmetic, &sign_arithmetic, &plain_arithmetic,
+    &lookup_arithmetic, &popcount_arithmetic, &dot_arithmetic,
+    &sign_arithmetic,   &window_arithmetic,   &plain_arithmetic,
 };
 
 int64_t extent_or_one(const Contraction *p, int loop)
@@ -96,8 +97,9 @@ static int64_t step_count(const Contraction *p)
            max_i64(m->x_encoding.planes, 1) * max_i64(m->w_encoding.planes, 1);
 }
 
-static double tile_cycles(const Contraction *p, int64_t rows, int64_t vectors)
+static double tile_cycles(const Contraction *p, int64_t width, int64_t height, int64_t vectors)
 {
+    int64_t rows = width * height;
     const Method *m = &p->method;
     double sums = (double)(ceil_div(rows, m->rows_per_sum) * vectors);
     double loads = (double)(vectors + (p->x_walks_columns ? rows * vectors : rows));
@@ -106,6 +108,9 @@ static double tile_cycles(const Contraction *p, int64_t rows, int64_t vectors)
 
     if (rows == 0 || vectors == 0)
         return 0;
+    /* Windows of three that overlap read this many vectors, mostly from the second cache. */
+    if (m->whole_window)
+        return sums * m->cycles + 0.1 * (double)((width + 2) * (height + 2));
     return fmax(fmax(sums * m->cycles, latency), loads * LOAD_CYCLES) +
            0.1 * (double)(rows + 2 * vectors) + 0.2;
 }
@@ -123,7 +128,7 @@ static double tiling_cycles(const Contraction *p, int64_t width, int64_t height,
     for (int i = 0; i < 2; i++)
         for (int j = 0; j < 2; j++)
             cycles += (double)(row_tiles[i][0] * column_tiles[j][0]) *
-                      tile_cycles(p, row_tiles[i][1] * height, column_tiles[j][1]);
+                      tile_cycles(p, row_tiles[i][1], height, column_tiles[j][1]);
     return cycles * (double)repeats;
 }
 
@@ -137,10 +142,10 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
         vectors > ceil_div(p->value->shape.dim[p->column_axis], m->lanes) ||
         (width % m->rows_per_sum && width != row_length))
         return false;
-    if (height > 1 && (width != row_length || m->rows_per_sum > 1 ||
+    if (height > 1 && ((width != row_length && !m->whole_window) || m->rows_per_sum > 1 ||
                        extent_or_one(p, p->row_axis[1]) % height != 0))
         return false;
-    if (p->options->prefer_small && rows * vectors > 8)
+    if ((p->options->prefer_small && rows * vectors > 8) || (m->whole_window && vectors > 1))
         return false;
     /* With one row, each vector of w is used once and needs no register. */
     return round_up(rows, m->rows_per_sum) * vectors + (rows > 1 ? vectors : 0) +

@@ -9,7 +9,7 @@
 
 #include "backend/cpu/plan.h"
 
-enum { MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 12, NO_AXIS = -1 };
+enum { MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 12, MAX_GROUP = 27, NO_AXIS = -1 };
 
 typedef struct Arithmetic Arithmetic;
 
@@ -24,9 +24,11 @@ typedef struct {
     /* Narrow partial sums must be flushed after `run` steps. 0 if there are none. */
     Type partial_type;
     int run;
-    int group;        /* steps that are best taken together */
-    int rows_per_sum; /* rows that one instruction serves */
-    bool chainable;   /* whether a small tile gains from several sums for each result */
+    int group;         /* steps that are best taken together */
+    int rows_per_sum;  /* rows that one instruction serves */
+    bool chainable;    /* whether a small tile gains from several sums for each result */
+    bool narrowable;   /* whether the last vector may have fewer lanes */
+    bool whole_window; /* whether it takes all steps at once, on tiles one vector wide */
 
     /* Estimates, which only rank the choices. */
     int spare_registers;

@@ -5,22 +5,11 @@
 
 #include <inttypes.h>
 
-/* A convolution has an axis that both a loop of the result and a reduced loop walk. */
-static bool slides(const Value *v, const Access *access)
-{
-    for (int axis = 0; axis < v->shape.rank; axis++)
-        for (int loop = v->shape.rank; loop < loop_count(v); loop++)
-            if (access->step[axis] && access->step[loop] &&
-                access->axis[axis] == access->axis[loop])
-                return true;
-    return false;
-}
-
 const char *contraction_kind(const Value *v)
 {
     Layer layer;
 
-    if (slides(v, &v->nest->access[0]) || (match_layer((Value *)v, &layer) && layer.window.rank))
+    if (match_layer((Value *)v, &layer) && layer.window.rank)
         return "conv";
     return is_const(v->arg[0]) || is_const(v->arg[1]) ? "dense" : "matmul";
 }
@@ -67,8 +56,12 @@ void describe_contraction(const Plan *plan, const Value *v, Program *program, St
     step->multiplies = contract_multiplies(v);
     step->arithmetic = arithmetic_name(v, p);
     step->not_binary = why_not_binary(plan, v, program);
-    step->kernel =
-        p ? arena_format(&program->arena, "%s %dx%d", p->arithmetic->name,
-                         p->tile_rows[0] * p->tile_rows[1], p->tile_vectors * p->method.lanes)
-          : "dot product";
+    if (!p)
+        step->kernel = "dot product";
+    else if (p->winograd)
+        step->kernel = arena_format(&program->arena, "winograd F(%d,3)", p->winograd);
+    else
+        step->kernel =
+            arena_format(&program->arena, "%s %dx%d", p->arithmetic->name,
+                         p->tile_rows[0] * p->tile_rows[1], p->tile_vectors * p->method.lanes);
 }

@@ -48,16 +48,27 @@ static bool is_anchor(const Value *v)
     return v->prim == PRIM_CONTRACT || v->prim == PRIM_REDUCE;
 }
 
-/* By id: whether a value is an anchor, or follows from one element by element. */
+static bool continues(const Value *user, const Value *arg)
+{
+    return is_elementwise(user) && shape_equal(user->shape, arg->shape);
+}
+
+/* By id: whether a value is an anchor, or follows from one element by element with nothing else
+ * reading the values on the way. */
 static bool *find_epilogues(const Graph *graph)
 {
     bool *epilogue = NEW_ARRAY(bool, graph->values.count);
+    bool *escapes = NEW_ARRAY(bool, graph->values.count);
 
+    FOR_EACH_VALUE (v, graph)
+        for (int i = 0; i < v->arg_count; i++)
+            escapes[v->arg[i]->id] |= !continues(v, v->arg[i]);
     FOR_EACH_VALUE (v, graph) {
         epilogue[v->id] = is_anchor(v);
-        for (int i = 0; is_elementwise(v) && i < v->arg_count; i++)
-            epilogue[v->id] |= epilogue[v->arg[i]->id] && shape_equal(v->arg[i]->shape, v->shape);
+        for (int i = 0; i < v->arg_count; i++)
+            epilogue[v->id] |= epilogue[v->arg[i]->id] && !escapes[v->arg[i]->id];
     }
+    free(escapes);
     return epilogue;
 }
 
@@ -82,7 +93,7 @@ static bool must_store(const Plan *plan, const Value *v, const Readers *readers,
     bool aligned = r->frame == r->kernel && is_elementwise(r->kernel);
     if (is_anchor(v))
         return !aligned || plan->of[r->kernel->id].anchor;
-    return epilogue[v->id] && !aligned && r->frame->prim != PRIM_REDUCE;
+    return epilogue[v->id] && !aligned;
 }
 
 /* A function of libm is a polynomial of about this many operations. */

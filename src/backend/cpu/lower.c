@@ -23,7 +23,8 @@ static const char *step_kind(const Value *v)
 
     if (v->prim == PRIM_CONTRACT)
         return contraction_kind(v);
-    if (v->prim == PRIM_REDUCE && match_pool((Value *)v, &pool))
+    if (v->prim == PRIM_REDUCE && match_pool((Value *)v, &pool) &&
+        (pool.window.rank > 1 || v->shape.dim[2] > 1))
         return "pool";
     if (v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE)
         return "copy";

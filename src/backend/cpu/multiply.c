@@ -23,7 +23,14 @@ static Node *multiply_add(Coder *c, Node *x, Node *w, Node *sum)
                        code_binary(c, OP_MUL, code_cast(c, x, I32), code_cast(c, w, I32)));
 }
 
-static bool configure_plain(const Contraction *p, Method *m)
+/* Whether neighbouring results share vectors of x, in a window that can be unrolled. */
+static bool has_depthwise_window(const Contraction *p)
+{
+    return p->x_walks_columns && p->packed && p->rows > 1 && word_lanes(p) > 1 &&
+           shape_count(p->value->nest->reduced) <= MAX_GROUP && !p->options->prefer_small;
+}
+
+static bool configure_elements(const Contraction *p, Method *m)
 {
     const Target *target = p->options->target;
     bool real = p->value->dtype == F32;
@@ -32,10 +39,16 @@ static bool configure_plain(const Contraction *p, Method *m)
     m->weight_type = (Type){p->w.value->dtype, m->lanes};
     m->sum_type = (Type){p->value->dtype, m->lanes};
     m->x_encoding = plain_encoding(p->x.value->dtype);
-    m->chainable = true;
-    m->spare_registers = (real && target->fused_multiply_add ? 1 : 2) + (m->lanes == 1 ? 2 : 0);
+    m->chainable = m->narrowable = true;
+    m->spare_registers = (real && target->fused_multiply_add ? 1 : 2) +
+                         (m->lanes == 1 || target->registers > 16 ? 2 : 0);
     m->cycles = real ? 0.5 : 1.5;
     return dtype_size(p->w.value->dtype) <= 4;
+}
+
+static bool configure_plain(const Contraction *p, Method *m)
+{
+    return configure_elements(p, m) && !has_depthwise_window(p);
 }
 
 static void pack_elements(const Method *m, const WeightBlock *block, void *vector)
@@ -85,6 +98,49 @@ const Arithmetic plain_arithmetic = {.name = "multiply",
                                      .configure = configure_plain,
                                      .pack = pack_elements,
                                      .multiply = multiply_plain};
+
+static bool configure_window(const Contraction *p, Method *m)
+{
+    if (!configure_elements(p, m) || !has_depthwise_window(p))
+        return false;
+    m->whole_window = true;
+    m->chainable = false;
+    m->spare_registers = p->options->target->registers > 16 ? 11 : 7;
+    return true;
+}
+
+/* Goes through x in the order of memory, and gives each vector to all the sums that need it. */
+static void multiply_window(Tile *t, const Offsets *steps, int count)
+{
+    Coder *c = t->c;
+    Index origin = index_add(t->x[0], steps[0].x);
+
+    for (int64_t done = INT64_MIN;;) {
+        int64_t next = INT64_MAX;
+
+        for (int row = 0; row < t->rows; row++)
+            for (int i = 0; i < count; i++)
+                if (t->x[row].constant + steps[i].x.constant > done)
+                    next = min_i64(next, t->x[row].constant + steps[i].x.constant);
+        if (next == INT64_MAX)
+            return;
+        done = origin.constant = next;
+
+        Node *x = code_load(c, (Type){t->x_buffer->dtype, tile_lanes(t, 0)}, t->x_buffer, origin);
+        for (int row = 0; row < t->rows; row++)
+            for (int i = 0; i < count; i++)
+                if (t->x[row].constant + steps[i].x.constant == next)
+                    code_set(c, t->sum[row][0],
+                             multiply_add(c, as_factor(c, x),
+                                          as_factor(c, tile_weights(t, &steps[i], 0)),
+                                          code_get(c, t->sum[row][0])));
+    }
+}
+
+const Arithmetic window_arithmetic = {.name = "depthwise",
+                                      .configure = configure_window,
+                                      .pack = pack_elements,
+                                      .multiply = multiply_window};
 
 static bool configure_signs(const Contraction *p, Method *m)
 {

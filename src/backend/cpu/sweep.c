@@ -5,14 +5,14 @@
 #include <string.h>
 
 enum {
+    CACHE_LINE_BYTES = 64,
     /* Independent sums that keep two multiply-add units of four cycles busy. */
     BUSY_SUMS = 8,
     MAX_CHAINS = 4,
     /* Updates of a sum in one trip of the inner loop: enough to hide the loop's own instructions,
      * and the most for which a short loop is left out altogether. */
     UPDATES_PER_TRIP = 16,
-    MAX_UNROLLED_UPDATES = 84,
-    MAX_GROUP = 16
+    MAX_UNROLLED_UPDATES = 84
 };
 
 bool has_depth(const Contraction *p, int depth)
@@ -34,7 +34,7 @@ int tile_lanes(const Tile *t, int vector)
     const Contraction *p = t->p;
     int lanes = p->method.lanes, columns = t->columns - vector * lanes;
 
-    if (columns >= lanes || p->arithmetic != &plain_arithmetic)
+    if (columns >= lanes || !p->method.narrowable)
         return lanes;
     if (!p->packed || p->x_walks_columns)
         return columns;
@@ -66,7 +66,7 @@ int64_t storage_step(const Operand *operand, const Storage *storage, int loop)
 }
 
 Index operand_index(const Contraction *p, const Operand *operand, const Storage *storage,
-                           const Index *at)
+                    const Index *at)
 {
     Position first = follow_access(operand->access, at, p->value->shape.rank, 0, 1);
 
@@ -164,6 +164,15 @@ static bool unrolls(const Tile *t, int64_t steps)
     return updates <= MAX_UNROLLED_UPDATES && !t->p->options->prefer_small && m->lanes > 1;
 }
 
+static void fetch_ahead(const Tile *t, const Offsets *first, int64_t steps)
+{
+    Index start = index_step(t->ahead, first->w, t->ahead_rate);
+    int line = CACHE_LINE_BYTES / dtype_size(t->w_buffer->dtype);
+
+    for (int64_t offset = 0; offset < steps * t->ahead_rate; offset += line)
+        code_prefetch(t->c, t->w_buffer, index_offset(start, offset));
+}
+
 static void take_steps(void *context, Index first, int64_t count)
 {
     const Stretch *s = context;
@@ -171,6 +180,8 @@ static void take_steps(void *context, Index first, int64_t count)
 
     for (int i = 0; i < count; i++)
         steps[i] = offsets_at(s, index_offset(first, i));
+    if (s->t->ahead_rate)
+        fetch_ahead(s->t, &steps[0], count);
     s->t->p->arithmetic->multiply(s->t, steps, (int)count);
 }
 
@@ -251,6 +262,21 @@ static void sweep_in_runs(Stretch s)
     for_pieces(s.t->c, extent, length, sweep_run, &s);
 }
 
+static void sweep_at_once(Tile *t, const Sweeps *sweeps)
+{
+    Offsets steps[MAX_GROUP] = {0};
+    int count = (int)steps_from(sweeps, 0);
+
+    for (int i = 0; i < count; i++) {
+        for (int level = 0; level < sweeps->count; level++) {
+            int64_t counter = i / steps_from(sweeps, level + 1) % sweeps->loop[level].extent;
+
+            steps[i] = offsets_at(&(Stretch){t, sweeps, level, steps[i]}, index_const(counter));
+        }
+    }
+    t->p->arithmetic->multiply(t, steps, count);
+}
+
 void sweep_tile(Tile *t, const Sweeps *sweeps)
 {
     const Method *m = &t->p->method;
@@ -264,7 +290,9 @@ void sweep_tile(Tile *t, const Sweeps *sweeps)
         for (int j = 0; j < t->vectors; j++)
             t->sum[row][j] =
                 code_variable(c, code_number(c, (Type){m->sum_type.dtype, tile_lanes(t, j)}, 0));
-    if (m->run)
+    if (m->whole_window)
+        sweep_at_once(t, sweeps);
+    else if (m->run)
         sweep_in_runs(all);
     else
         sweep_trips(&all, sweeps->loop[0].extent);

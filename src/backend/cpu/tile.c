@@ -8,6 +8,7 @@ enum {
     /* Weights of these sizes stay in the first or the second cache while all rows pass. */
     NEAR_BYTES = 24 << 10,
     CACHED_BYTES = 256 << 10,
+    DISTANT_BYTES = 512 << 10,
     /* An epilogue that would take more operations for a whole tile is a loop over its rows. */
     MAX_UNROLLED_EPILOGUE = 320
 };
@@ -170,6 +171,23 @@ static void finish_in_loop(const Tiling *g, const Tile *t)
     code_close(c);
 }
 
+/* While all rows pass over one block of large weights, each fetches its share of the next. */
+static void plan_prefetch(const Tiling *g, Tile *t)
+{
+    const Contraction *p = g->p;
+    int64_t step_size = t->vectors * p->method.weight_type.lanes,
+            block = g->packing.steps * step_size;
+    Index row = index_const(0);
+
+    if (region_bytes(g->w_region) <= DISTANT_BYTES || p->rows == 1)
+        return;
+    for (int axis = 0; axis < p->value->shape.rank; axis++)
+        if (axis != p->column_axis && !is_batch_axis(p, axis))
+            row = index_step(g->corner[axis], row, p->value->shape.dim[axis]);
+    t->ahead = index_step(index_offset(t->w, block), row, block / p->rows);
+    t->ahead_rate = ceil_div(step_size * t->rows, p->rows);
+}
+
 static void make_tile(const Tiling *g)
 {
     const Contraction *p = g->p;
@@ -194,6 +212,7 @@ static void make_tile(const Tiling *g)
             index_step(g->corner[p->column_axis], batch_number(p, g->corner), padded_columns(p));
 
         t.w = index_scale(column, g->packing.steps * m->weight_type.lanes / m->lanes);
+        plan_prefetch(g, &t);
     } else {
         t.w = operand_index(p, &p->w, &g->w, g->corner);
     }
@@ -279,8 +298,8 @@ static void cover_batches(Tiling *g)
     int64_t w_bytes = region_bytes(g->w_region) / batches;
     int64_t row_bytes = (region_bytes(g->x_region) + region_bytes(g->to->region)) / batches;
 
-    g->columns_outermost =
-        w_bytes > CACHED_BYTES ? true : w_bytes > NEAR_BYTES && row_bytes <= CACHED_BYTES;
+    g->columns_outermost = region_bytes(g->w_region) > CACHED_BYTES ||
+                           (w_bytes > NEAR_BYTES && row_bytes <= CACHED_BYTES);
     if (g->columns_outermost)
         cover_columns(g);
     else

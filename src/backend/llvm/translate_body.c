@@ -117,11 +117,11 @@ static LLVMValueRef store(Translator *t, Type type, LLVMValueRef x, const Addres
 static LLVMValueRef prefetch(Translator *t, const Address *address)
 {
     LLVMTypeRef flag = integer_type(t, 32, 1);
-    LLVMValueRef to_read = signed_constant(flag, 0), nearest_cache = signed_constant(flag, 3);
+    LLVMValueRef to_read = signed_constant(flag, 0), second_cache = signed_constant(flag, 2);
     LLVMValueRef is_data = signed_constant(flag, 1);
 
     return call_intrinsic(t, "llvm.prefetch", TYPES(t->pointer),
-                          VALUES(pointer_to(t, address), to_read, nearest_cache, is_data));
+                          VALUES(pointer_to(t, address), to_read, second_cache, is_data));
 }
 
 static LLVMValueRef constant(Translator *t, Type type, Scalar value)
