@@ -1,5 +1,6 @@
 /* What every operator's row says about its calls. */
 #include "frontend/import/scope.h"
+#include "frontend/import/table.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -14,6 +15,11 @@ static char input_letter(const Operator *op, int position)
     return (char)(op->inputs[count] ? op->inputs[count - 1] : 0);
 }
 
+bool must_be_known(const Operator *op, int position)
+{
+    return toupper(input_letter(op, position)) == 'K';
+}
+
 /* What the operand should have been, or NULL if it fits. */
 static const char *mismatch(char letter, Operand operand)
 {
@@ -23,6 +29,7 @@ static const char *mismatch(char letter, Operand operand)
     case 'S':
         return x ? "a sequence" : NULL;
     case 'A':
+    case 'K':
         return x ? NULL : "a tensor";
     case 'N':
         return x && x->dtype != BOOL ? NULL : "a tensor of numbers";
@@ -106,4 +113,41 @@ void apply_operator(const Operator *op, Call *c)
     for (int i = 0; widens && i < c->output_count; i++)
         if (c->out[i].tensor && c->out[i].tensor->dtype == F32)
             set_output(c, i, build_cast(c->b, c->out[i].tensor, F16));
+}
+
+/* For messages: an input that the call has worked on goes by the name of its first. */
+static const char *name_in_call(const Call *c, const Value *v)
+{
+    for (int i = 0; i < c->input_count; i++)
+        if (input(c, i) == v)
+            return input_name(c, i);
+    return input_name(c, 0);
+}
+
+Value *expand_as(const Call *c, const char *op, Value *const *inputs, int count)
+{
+    static const bool wanted[] = {true};
+    ModelNode node = *c->node;
+    Operand output = {0};
+    Call inner = *c;
+    bool is_standard;
+
+    node.op = op;
+    node.domain = ONNX_DOMAIN;
+    node.input_count = inner.input_count = count;
+    node.inputs = ARENA_ARRAY(c->arena, const char *, count);
+    inner.node = &node;
+    inner.in = ARENA_ARRAY(c->arena, Operand, count);
+    inner.output_count = 1;
+    inner.out = &output;
+    inner.wanted = wanted;
+    for (int i = 0; i < count; i++) {
+        inner.in[i].tensor = inputs[i];
+        node.inputs[i] = name_in_call(c, inputs[i]);
+    }
+
+    const Operator *row = find_operator(&node, &is_standard);
+    check_inputs(row, &inner);
+    inner.variant = row->variant;
+    return row->expand(&inner);
 }

@@ -1,4 +1,5 @@
 /* A call's attributes, inputs and outputs, checked as they are read. */
+#include "frontend/import/formula.h"
 #include "frontend/import/operator.h"
 
 #include <math.h>
@@ -285,6 +286,30 @@ Ints attr_or_known_ints(const Call *c, const char *name, int position)
     if (input(c, position))
         refuse(c, "'%s' is given both as an attribute and as an input; keep one", name);
     return attr_ints(c, name);
+}
+
+Value *tensor_of(const Call *c, Operand operand)
+{
+    if (!operand.tensor)
+        refuse(c, "it has a sequence or an empty value where only a tensor is supported");
+    return operand.tensor;
+}
+
+Value *along_input_axis(Call *c, int position, int choices, Value *(*along)(Call *c, int axis))
+{
+    Value *axis = scalar_input(c, position), *results[MAX_RANK];
+    int rank = input_of_rank(c, 0, 1, MAX_RANK)->shape.rank;
+    bool is_open = !is_const(axis);
+
+    for (int i = 0; is_open && i < choices; i++) {
+        results[i] = unsqueezed(c->b, along(c, i), 0);
+        is_open = shape_equal(results[i]->shape, results[0]->shape);
+    }
+    if (!is_open)
+        return along(c, checked_axis(c, known_int(c, position, 0), rank));
+
+    Value *all = build_concat(c->b, results, choices, 0);
+    return take(c->b, all, from_start(c->b, axis, rank), 0);
 }
 
 bool wants_output(const Call *c, int position)

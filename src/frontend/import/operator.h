@@ -15,11 +15,11 @@ typedef struct Scope Scope;
 
 /* `inputs` has a letter for each input, in lower case if it may be left out; a final `*` repeats
  * the last one. The letters are A any tensor, N number, F float, H float, I integer, B bool,
- * S sequence and V anything. If the first input is an N or an F of type float16, the operator works
- * in float and its results are rounded once; H and A leave float16 as it is. */
+ * K constant, S sequence and V anything. If the first input is an N or an F of type float16, the
+ * operator works in float and its results are rounded once; H and A leave float16 as it is. */
 typedef struct {
     const char *name;
-    int since; /* the first opset that has it */
+    int since; /* the first opset with a meaning that `expand` knows */
     const char *inputs;
     int outputs; /* at most */
     /* Returns the first output, or NULL if it has stored that in `out` too. */
@@ -40,6 +40,7 @@ typedef struct {
 } OperatorTable;
 
 #define ONNX_DOMAIN "ai.onnx"
+#define QONNX_DOMAINS "qonnx.custom_op.general finn.custom_op.general onnx.brevitas " ONNX_DOMAIN
 #define OPERATOR_TABLE(title, domains, rows) {title, domains, rows, COUNT_OF(rows)}
 
 /* Sequences exist only while importing: their length is always known. */
@@ -116,6 +117,17 @@ double known_float(const Call *c, int position, double fallback);
 Shape known_shape(const Call *c, int position);
 /* A list that older opsets give as an attribute, and newer ones as an input. */
 Ints attr_or_known_ints(const Call *c, const char *name, int position);
+
+/* The first output of one of ONNX's own operators on these inputs, with the call's attributes. */
+Value *expand_as(const Call *c, const char *op, Value *const *inputs, int count);
+#define EXPAND_AS(c, op, ...)                                                                      \
+    expand_as(c, op, (Value *[]){__VA_ARGS__}, COUNT_OF(((Value *[]){__VA_ARGS__})))
+
+/* Refuses a sequence, and an operand that is left out. */
+Value *tensor_of(const Call *c, Operand operand);
+/* along(c, axis), for the axis of input 0 that another input names. If that is known only at run
+ * time, the first `choices` axes are all computed, and must give one shape. */
+Value *along_input_axis(Call *c, int position, int choices, Value *(*along)(Call *c, int axis));
 
 bool wants_output(const Call *c, int position);
 /* Does nothing if the node has no such output. */

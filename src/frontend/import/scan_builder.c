@@ -1,5 +1,6 @@
 #include "frontend/import/scan_builder.h"
 
+#include "ir/interpret.h"
 #include "ir/rewrite.h"
 
 #include <assert.h>
@@ -58,4 +59,44 @@ Value *scan_end(ScanBuilder *s, int64_t trips)
         build_scan(s->outer, s->b.graph, trips, s->state_count, s->args.at, s->args.count);
     free(s->args.at);
     return scan;
+}
+
+void scan_discard(ScanBuilder *s)
+{
+    graph_free(s->b.graph);
+    free(s->args.at);
+}
+
+static bool is_worth_folding(const Value *scan)
+{
+    enum { MOST_FOLDED_ELEMENTS = 1 << 20 };
+    double elements = 0;
+
+    for (int i = 0; i < scan->arg_count; i++)
+        if (!is_const(scan->arg[i]))
+            return false;
+    FOR_EACH_VALUE (v, scan->body)
+        elements += v->prim == PRIM_SCAN ? MOST_FOLDED_ELEMENTS
+                                         : (double)(is_const(v) ? 0 : shape_count(v->shape));
+    return elements * (double)scan->trips < MOST_FOLDED_ELEMENTS;
+}
+
+Value *scan_result(Builder *b, Value *scan, int position)
+{
+    if (!is_worth_folding(scan))
+        return build_result(b, scan, position);
+
+    Builder apart = {graph_new(), b->origin};
+    Value **args = NEW_ARRAY(Value *, scan->arg_count);
+    Tensor *folded;
+
+    for (int i = 0; i < scan->arg_count; i++)
+        args[i] = build_like(&apart, scan->arg[i], NULL);
+    graph_add_output(apart.graph, "result",
+                     build_result(&apart, build_like(&apart, scan, args), position));
+
+    bool is_folded = interpret(apart.graph, NULL, &folded);
+    graph_free(apart.graph);
+    free(args);
+    return is_folded ? build_const(b, folded) : build_result(b, scan, position);
 }

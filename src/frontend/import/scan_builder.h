@@ -20,7 +20,11 @@ Value *scan_capture(ScanBuilder *s, Value *outer);
 Value *scan_element(ScanBuilder *s, Value *outer);
 /* Call it with each next state, then with each value to collect. */
 void scan_yield(ScanBuilder *s, Value *inner);
-/* The scan, for build_result(). */
+/* One of these two ends the builder. */
 Value *scan_end(ScanBuilder *s, int64_t trips);
+void scan_discard(ScanBuilder *s);
+
+/* As build_result(), but a constant if the scan is short and reads only constants. */
+Value *scan_result(Builder *b, Value *scan, int position);
 
 #endif

@@ -187,7 +187,7 @@ static void call_operator(Call *c)
     assert(op);
     if (is_standard && c->opset == 0)
         refuse(c, "the model does not say which opset it uses; add an opset_import for ai.onnx");
-    if (is_standard && (c->opset < OLDEST_OPSET || c->opset > NEWEST_OPSET))
+    if (is_standard && (c->opset < min_i64(op->since, OLDEST_OPSET) || c->opset > NEWEST_OPSET))
         refuse(c,
                "opset %d is not supported; export the model at an opset from %d to %d, or convert "
                "it with onnx.version_converter",

@@ -4,7 +4,7 @@
 
 #include "frontend/import/operator.h"
 
-/* Each is defined in the file of its name in ops/. The manual has them in this order. */
+/* They are defined in ops/. The manual has them in this order. */
 #define OPERATOR_TABLES(X)                                                                         \
     X(arithmetic)                                                                                  \
     X(activation)                                                                                  \
@@ -16,7 +16,11 @@
     X(convolution)                                                                                 \
     X(pooling)                                                                                     \
     X(normalization)                                                                               \
-    X(resize) X(recurrent) X(quantization) X(qonnx)
+    X(resize)                                                                                      \
+    X(sampling)                                                                                    \
+    X(attention)                                                                                   \
+    X(recurrent) X(control) X(sequence) X(signal) X(quantization) X(qonnx) X(finn)                 \
+        X(channels_last) X(contrib) X(ml)
 
 #define X(name) extern const OperatorTable name##_operators;
 OPERATOR_TABLES(X)
@@ -26,6 +30,8 @@ OPERATOR_TABLES(X)
 const char *domain_name(const char *domain);
 /* NULL if there is none. `is_standard` tells whether ONNX's own opset governs it. */
 const Operator *find_operator(const ModelNode *node, bool *is_standard);
+/* Whether the operator takes only a constant at this position. */
+bool must_be_known(const Operator *op, int position);
 /* The model's own definition of the node's operator, or NULL. */
 const ModelFunction *find_function(const Model *model, const ModelNode *node);
 

@@ -125,16 +125,16 @@ static Value *data_dependent(Call *c)
 }
 
 static const Operator rows[] = {
-    {"Compress", 9, "AB", 1, compress, .attributes = "axis", .limits = "Constant condition"},
+    {"Compress", 9, "AK", 1, compress, .attributes = "axis", .limits = "Constant condition"},
     {"Constant", 1, "", 1, constant,
      .attributes = "value value_float value_floats value_int value_ints"},
-    {"ConstantOfShape", 9, "I", 1, constant_of_shape, .attributes = "value",
+    {"ConstantOfShape", 9, "K", 1, constant_of_shape, .attributes = "value",
      .limits = "Constant shape"},
     {"EyeLike", 9, "A", 1, eye_like, .attributes = "dtype k"},
     {"NonMaxSuppression", 10, "AAaaa", 1, data_dependent, .attributes = "center_point_box",
      .limits = "Always refused: the shape depends on the data"},
-    {"NonZero", 9, "A", 1, nonzero, .limits = "Constant input"},
-    {"Range", 11, "NNN", 1, range, .limits = "Constant inputs"},
+    {"NonZero", 9, "K", 1, nonzero, .limits = "Constant input"},
+    {"Range", 11, "KKK", 1, range, .limits = "Constant inputs"},
     {"Shape", 1, "A", 1, shape_of, .attributes = "start end"},
     {"Size", 1, "A", 1, size_of, .variant = 0},
     {"Unique", 11, "A", 4, data_dependent, .attributes = "axis sorted",

@@ -145,7 +145,7 @@ static Value *col2im(Call *c)
 }
 
 static const Operator rows[] = {
-    {"Col2Im", 18, "NII", 1, col2im, .attributes = "dilations pads strides",
+    {"Col2Im", 18, "NKK", 1, col2im, .attributes = "dilations pads strides",
      .limits = WINDOW_LIMITS "; constant shapes"},
     {"Conv", 1, "FFf", 1, conv, .attributes = WINDOW_ATTRIBUTES " group", .limits = WINDOW_LIMITS},
     {"ConvTranspose", 1, "FFf", 1, conv_transpose,

@@ -195,13 +195,13 @@ static const Operator rows[] = {
     {"Gather", 1, "AI", 1, gather, .attributes = "axis"},
     {"GatherElements", 11, "AI", 1, gather_elements, .attributes = "axis"},
     {"GatherND", 11, "AI", 1, gather_nd, .attributes = "batch_dims"},
-    {"OneHot", 9, "AAA", 1, one_hot, .attributes = "axis", .limits = "Constant depth"},
+    {"OneHot", 9, "AKA", 1, one_hot, .attributes = "axis", .limits = "Constant depth"},
     {"ReverseSequence", 10, "AI", 1, reverse_sequence, .attributes = "batch_axis time_axis"},
     {"Scatter", 9, "AIA", 1, scatter_elements, .attributes = "axis"},
     {"ScatterElements", 11, "AIA", 1, scatter_elements, .attributes = "axis reduction"},
     {"ScatterND", 11, "AIA", 1, scatter_nd, .attributes = "reduction"},
     {"TensorScatter", 24, "AAi", 1, tensor_scatter, .attributes = "axis mode"},
-    {"TopK", 1, "Ni", 2, top_k, .attributes = "axis k largest sorted", .limits = "Constant k"},
+    {"TopK", 1, "Nk", 2, top_k, .attributes = "axis k largest sorted", .limits = "Constant k"},
     {"Trilu", 14, "Ai", 1, trilu, .attributes = "upper"},
 };
 

@@ -209,7 +209,7 @@ static Value *local_response_normalization(Call *c)
 }
 
 static const Operator rows[] = {
-    {"BatchNormalization", 1, "FFFFF", 5, batch_normalization,
+    {"BatchNormalization", 7, "FFFFF", 5, batch_normalization,
      .attributes = "epsilon momentum spatial training_mode",
      .limits = "Training outputs only from opset 14"},
     {"GroupNormalization", 18, "FFF", 1, group_normalization,

@@ -188,13 +188,13 @@ static const Operator rows[] = {
     {"AveragePool", 1, "F", 1, average_pool,
      .attributes = WINDOW_ATTRIBUTES " ceil_mode count_include_pad", .limits = WINDOW_LIMITS},
     {"GlobalAveragePool", 1, "F", 1, global_average_pool, .variant = 0},
-    {"GlobalLpPool", 1, "F", 1, lp_pool, GLOBAL, .attributes = "p"},
+    {"GlobalLpPool", 2, "F", 1, lp_pool, GLOBAL, .attributes = "p"},
     {"GlobalMaxPool", 1, "N", 1, global_max_pool, .variant = 0},
-    {"LpPool", 1, "F", 1, lp_pool, SLIDING, .attributes = WINDOW_ATTRIBUTES " ceil_mode p",
+    {"LpPool", 2, "F", 1, lp_pool, SLIDING, .attributes = WINDOW_ATTRIBUTES " ceil_mode p",
      .limits = WINDOW_LIMITS},
     {"MaxPool", 1, "N", 2, max_pool, .attributes = WINDOW_ATTRIBUTES " ceil_mode storage_order",
      .limits = WINDOW_LIMITS},
-    {"MaxUnpool", 9, "AIi", 1, max_unpool, .attributes = "kernel_shape pads strides",
+    {"MaxUnpool", 9, "AIk", 1, max_unpool, .attributes = "kernel_shape pads strides",
      .limits = WINDOW_LIMITS "; constant shape"},
 };
 

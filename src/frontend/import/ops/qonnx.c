@@ -152,15 +152,24 @@ static Value *truncate_bits(Call *c)
     return from_steps(b, steps, new_scale, divide(b, zero_point, unit));
 }
 
+/* Without a layout, releases of QONNX differ on rank 3: the last axis is taken if only that fits.
+ */
+static int channel_axis(const Call *c, Shape shape, int64_t channels)
+{
+    const char *layout = attr_string(c, "data_layout", "");
+    bool is_last =
+        *layout ? layout[strlen(layout) - 1] == 'C' : shape.rank == 3 && shape.dim[1] != channels;
+
+    return is_last || shape.rank == 1 ? shape.rank - 1 : 1;
+}
+
 /* `out_dtype` only names the range of the result, which is held in x's type. */
 static Value *multi_threshold(Call *c)
 {
     Builder *b = c->b;
     Value *x = input_of_rank(c, 0, 1, MAX_RANK);
-    const char *layout = attr_string(c, "data_layout", "");
-    bool is_last = x->shape.rank == 1 || (*layout && layout[strlen(layout) - 1] == 'C');
-    int channel = is_last ? x->shape.rank - 1 : 1;
     Shape table = input_of_rank(c, 1, 2, 2)->shape, shape = x->shape;
+    int channel = channel_axis(c, shape, table.dim[0]);
 
     if (table.dim[0] != 1 && table.dim[0] != shape.dim[channel])
         refuse(c, "thresholds of shape %s do not fit axis %d of shape %s", shape_text(table).chars,
@@ -187,11 +196,11 @@ static const Operator rows[] = {
     {"BipolarQuant", 1, "FN", 1, bipolar_quant, .variant = 0},
     {"IntQuant", 1, "FNNN", 1, quant, .attributes = "narrow rounding_mode signed"},
     {"MultiThreshold", 1, "FN", 1, multi_threshold,
-     .attributes = "data_layout out_bias out_dtype out_scale"},
+     .attributes = "data_layout out_bias out_dtype out_scale",
+     .limits = "At rank 3 without data_layout, the channels are axis 1 if the thresholds fit that"},
     {"Quant", 1, "FNNN", 1, quant, .attributes = "narrow rounding_mode signed"},
     {"Trunc", 1, "FNNNNn", 1, truncate_bits, .attributes = "narrow rounding_mode signed"},
     {"XnorPopcountMatMul", 1, "FN", 1, xnor_popcount_matmul, .variant = 0},
 };
 
-const OperatorTable qonnx_operators = OPERATOR_TABLE(
-    "QONNX", "qonnx.custom_op.general finn.custom_op.general onnx.brevitas " ONNX_DOMAIN, rows);
+const OperatorTable qonnx_operators = OPERATOR_TABLE("QONNX", QONNX_DOMAINS, rows);

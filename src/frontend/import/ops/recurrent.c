@@ -285,9 +285,9 @@ static Value *recurrent(Call *c)
 #define COMMON "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 static const Operator rows[] = {
-    {"GRU", 1, "FFFfif", 2, recurrent, GRU, .attributes = COMMON " linear_before_reset"},
-    {"LSTM", 1, "FFFfifff", 3, recurrent, LSTM, .attributes = COMMON " input_forget"},
-    {"RNN", 1, "FFFfif", 2, recurrent, RNN, .attributes = COMMON},
+    {"GRU", 7, "FFFfif", 2, recurrent, GRU, .attributes = COMMON " linear_before_reset"},
+    {"LSTM", 7, "FFFfifff", 3, recurrent, LSTM, .attributes = COMMON " input_forget"},
+    {"RNN", 7, "FFFfif", 2, recurrent, RNN, .attributes = COMMON},
 };
 
 const OperatorTable recurrent_operators = OPERATOR_TABLE("Recurrent layers", ONNX_DOMAIN, rows);

@@ -97,11 +97,11 @@ static Value *arg_extreme(Call *c)
     return takes_last ? subtract(b, number(b, at, (double)x->shape.dim[axis] - 1), at) : at;
 }
 
-static Value *cumulative(Call *c)
+static Value *accumulate(Call *c, int axis)
 {
     Builder *b = c->b;
     Reduction reduction = (Reduction)c->variant;
-    int axis = checked_axis(c, known_int(c, 1, 0), input(c, 0)->shape.rank);
+
     bool is_reversed = attr_flag(c, "reverse", false);
     Value *x = move_axis(b, input(c, 0), axis, 0);
 
@@ -119,8 +119,13 @@ static Value *cumulative(Call *c)
     scan_yield(&s, after);
     scan_yield(&s, is_exclusive ? before : after);
 
-    Value *y = build_result(b, scan_end(&s, x->shape.dim[0]), 1);
+    Value *y = scan_result(b, scan_end(&s, x->shape.dim[0]), 1);
     return move_axis(b, is_reversed ? reversed(b, y, 0) : y, 0, axis);
+}
+
+static Value *cumulative(Call *c)
+{
+    return along_input_axis(c, 1, input(c, 0)->shape.rank, accumulate);
 }
 
 static Value *likelihood_loss(Call *c, Value *scores)
@@ -166,7 +171,7 @@ static Value *cross_entropy(Call *c)
 }
 
 #define REDUCES .attributes = "axes keepdims noop_with_empty_axes", .limits = "Constant axes"
-#define ACCUMULATES .attributes = "exclusive reverse", .limits = "Constant axis"
+#define ACCUMULATES .attributes = "exclusive reverse"
 
 static const Operator rows[] = {
     {"ArgMax", 1, "N", 1, arg_extreme, REDUCE_ARGMAX,
@@ -177,16 +182,16 @@ static const Operator rows[] = {
     {"CumSum", 11, "NI", 1, cumulative, REDUCE_SUM, ACCUMULATES},
     {"NegativeLogLikelihoodLoss", 12, "FIf", 1, negative_log_likelihood,
      .attributes = "ignore_index reduction"},
-    {"ReduceL1", 1, "Ni", 1, reduce_l1, REDUCES},
-    {"ReduceL2", 1, "Ni", 1, reduce_l2, REDUCES},
-    {"ReduceLogSum", 1, "Ni", 1, reduce_log_sum, REDUCES},
-    {"ReduceLogSumExp", 1, "Ni", 1, reduce_log_sum_exp, REDUCES},
-    {"ReduceMax", 1, "Ai", 1, reduce, REDUCE_MAX, REDUCES},
-    {"ReduceMean", 1, "Ni", 1, reduce_mean, REDUCES},
-    {"ReduceMin", 1, "Ai", 1, reduce, REDUCE_MIN, REDUCES},
-    {"ReduceProd", 1, "Ni", 1, reduce, REDUCE_PRODUCT, REDUCES},
-    {"ReduceSum", 1, "Ni", 1, reduce, REDUCE_SUM, REDUCES},
-    {"ReduceSumSquare", 1, "Ni", 1, reduce_sum_square, REDUCES},
+    {"ReduceL1", 1, "Nk", 1, reduce_l1, REDUCES},
+    {"ReduceL2", 1, "Nk", 1, reduce_l2, REDUCES},
+    {"ReduceLogSum", 1, "Nk", 1, reduce_log_sum, REDUCES},
+    {"ReduceLogSumExp", 1, "Nk", 1, reduce_log_sum_exp, REDUCES},
+    {"ReduceMax", 1, "Ak", 1, reduce, REDUCE_MAX, REDUCES},
+    {"ReduceMean", 1, "Nk", 1, reduce_mean, REDUCES},
+    {"ReduceMin", 1, "Ak", 1, reduce, REDUCE_MIN, REDUCES},
+    {"ReduceProd", 1, "Nk", 1, reduce, REDUCE_PRODUCT, REDUCES},
+    {"ReduceSum", 1, "Nk", 1, reduce, REDUCE_SUM, REDUCES},
+    {"ReduceSumSquare", 1, "Nk", 1, reduce_sum_square, REDUCES},
     {"SoftmaxCrossEntropyLoss", 12, "FIf", 2, cross_entropy,
      .attributes = "ignore_index reduction"},
 };

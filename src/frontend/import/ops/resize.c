@@ -1,5 +1,6 @@
 /* Resize, one axis at a time: each output is a weighted sum of a few inputs. */
 #include "frontend/import/formula.h"
+#include "frontend/import/ops/filter.h"
 #include "frontend/import/table.h"
 
 #include <math.h>
@@ -20,8 +21,8 @@ typedef struct {
     int axis;
     int64_t from, to;
     double scale;
-    double extent;     /* `to`, before it was rounded down */
-    double start, end; /* of the region, as shares of the axis */
+    double extent;      /* `to`, before it was rounded down */
+    Value *start, *end; /* of the region, as shares of the axis; NULL for all of it */
 } AxisResize;
 
 typedef struct {
@@ -33,117 +34,101 @@ typedef struct {
     AxisResize axes[MAX_RANK];
 } Resize;
 
-/* Where output i lies in the input. Ties decide which neighbour is nearest, so the arithmetic is in
- * float, as it is in the runtimes that models are checked against. */
-static float source_position(Mapping mapping, const AxisResize *a, int64_t output)
+static Value *over(Builder *b, Value *x, double divisor)
 {
-    float i = (float)output, scale = (float)a->scale, last = (float)(a->from - 1);
-    float start = (float)a->start, end = (float)a->end, steps = (float)a->extent - 1;
+    return build_with_number(b, OP_DIV, x, divisor);
+}
 
-    switch (mapping) {
+static Value *region_positions(Builder *b, const AxisResize *a, Value *i)
+{
+    double last = (double)a->from - 1;
+
+    if (a->to == 1)
+        return add(b, i, times(b, add(b, a->start, a->end), last / 2));
+    i = over(b, times(b, multiply(b, i, subtract(b, a->end, a->start)), last), a->extent - 1);
+    return add(b, i, times(b, a->start, last));
+}
+
+/* Where each output lies in the input. Ties decide which neighbour is nearest, so the arithmetic is
+ * in float, as it is in the runtimes that models are checked against. All of it folds, unless the
+ * region is an input of the model. */
+static Value *source_positions(const Resize *r, const AxisResize *a)
+{
+    Builder *b = r->c->b;
+    Value *i = build_iota(b, F32, a->to), *centre = over(b, plus(b, i, 0.5), a->scale);
+    double from = (double)a->from;
+
+    switch (r->mapping) {
     case HALF_PIXEL:
         break;
     case HALF_PIXEL_SYMMETRIC:
-        return (float)a->from / 2 * (1 - (float)a->to / (scale * (float)a->from)) +
-               (i + 0.5F) / scale - 0.5F;
+        centre = plus(b, centre, (from - (double)a->to / a->scale) / 2);
+        break;
     case PYTORCH_HALF_PIXEL:
         if (a->to == 1)
-            return 0;
+            return i;
         break;
     case ALIGN_CORNERS:
-        return a->to == 1 ? 0 : i * last / steps;
+        return a->to == 1 ? i : over(b, times(b, i, from - 1), a->extent - 1);
     case ASYMMETRIC:
-        return i / scale;
+        return over(b, i, a->scale);
     case TF_HALF_PIXEL:
-        return (i + 0.5F) / scale;
+        return centre;
     case CROP_AND_RESIZE:
-        return a->to == 1 ? (start + end) / 2 * last
-                          : start * last + i * (end - start) * last / steps;
+        return region_positions(b, a, i);
     }
-    return (i + 0.5F) / scale - 0.5F;
+    return plus(b, centre, -0.5);
 }
 
-static double nearest_position(const Resize *r, const AxisResize *a, double at)
+static Value *as_indices(Builder *b, const AxisResize *a, Value *pixels)
 {
-    if (r->c->opset < 11)
-        return a->scale < 1 ? ceil(at) : floor(at);
-    switch (r->nearest) {
-    case PREFER_FLOOR:
-        return ceil(at - 0.5);
-    case PREFER_CEIL:
-        return floor(at + 0.5);
-    case FLOOR:
-        return floor(at);
-    case CEIL:
-        break;
-    }
-    return ceil(at);
-}
-
-static double within_axis(const AxisResize *a, double at)
-{
-    return fmin(fmax(at, 0), (double)a->from - 1);
+    return build_clamp(b, build_cast(b, pixels, I32), 0, (double)a->from - 1);
 }
 
 static Value *resize_nearest(const Resize *r, const AxisResize *a, Value *x)
 {
-    Tensor *sources = tensor_new(I32, SHAPE(a->to));
+    static const struct {
+        ScalarOp op;
+        double shift;
+    } roundings[] = {[PREFER_FLOOR] = {OP_CEIL, -0.5},
+                     [PREFER_CEIL] = {OP_FLOOR, 0.5},
+                     [FLOOR] = {OP_FLOOR, 0},
+                     [CEIL] = {OP_CEIL, 0}};
+    Builder *b = r->c->b;
+    NearestMode mode = r->c->opset < 11 && a->scale < 1 ? CEIL : r->nearest;
+    Value *at = plus(b, build_cast(b, source_positions(r, a), F64), roundings[mode].shift);
 
-    for (int64_t i = 0; i < a->to; i++) {
-        double at = nearest_position(r, a, source_position(r->mapping, a, i));
-
-        tensor_set_double(sources, i, within_axis(a, at));
-    }
-    return take(r->c->b, x, build_const(r->c->b, sources), a->axis);
-}
-
-static double filter_weight(Interpolation interpolation, double a, double distance)
-{
-    double d = fabs(distance);
-
-    if (interpolation != CUBIC)
-        return fmax(1 - d, 0);
-    if (d <= 1)
-        return ((a + 2) * d - (a + 3)) * d * d + 1;
-    return d < 2 ? ((a * d - 5 * a) * d + 8 * a) * d - 4 * a : 0;
+    return take(b, x, as_indices(b, a, build_unary(b, roundings[mode].op, at)), a->axis);
 }
 
 /* Both are [taps, outputs]. */
 typedef struct {
-    Tensor *sources, *weights;
+    Value *sources, *weights;
 } Filter;
 
 /* Antialiasing widens the filter as much as the axis shrinks. */
 static Filter design_filter(const Resize *r, const AxisResize *a, DType dtype)
 {
     const Call *c = r->c;
+    Builder *b = c->b;
     double squeeze = attr_flag(c, "antialias", false) ? fmin(a->scale, 1) : 1;
-    double cubic = attr_float(c, "cubic_coeff_a", -0.75);
-    bool excludes = attr_flag(c, "exclude_outside", false);
-    int64_t reach = (int64_t)ceil((r->interpolation == CUBIC ? 2 : 1) / squeeze);
-    Shape shape = SHAPE(2 * reach, a->to);
+    double reach = ceil((r->interpolation == CUBIC ? 2 : 1) / squeeze);
+    Value *at = build_cast(b, source_positions(r, a), F64);
+    Value *taps = plus(b, positions(b, F64, 2 * (int64_t)reach, 0, 2), 1 - reach);
+    Value *pixels = add(b, taps, build_unary(b, OP_FLOOR, at));
+    Value *distance = times(b, subtract(b, pixels, at), squeeze);
+    Value *weights =
+        r->interpolation == CUBIC
+            ? cubic_weight(b, distance, attr_float(c, "cubic_coeff_a", DEFAULT_CUBIC_COEFFICIENT))
+            : linear_weight(b, distance);
 
-    checked_size(c, "the size of the filter table", shape_count(SHAPE(2 * reach, a->to, 8)), 0);
-    Filter f = {tensor_new(I32, shape), tensor_new(dtype, shape)};
-    for (int64_t i = 0; i < a->to; i++) {
-        double at = source_position(r->mapping, a, i), total = 0;
+    if (attr_flag(c, "exclude_outside", false))
+        weights = masked(b, is_within(b, pixels, a->from), weights, 0);
 
-        for (int64_t tap = 0; tap < 2 * reach; tap++) {
-            double source = floor(at) + (double)(tap + 1 - reach);
-            double weight = filter_weight(r->interpolation, cubic, (source - at) * squeeze);
-
-            if (excludes && source != within_axis(a, source))
-                weight = 0;
-            /* A tap without weight reads the centre, so that it brings in no other infinity. */
-            tensor_set_double(f.sources, tap * a->to + i,
-                              within_axis(a, weight != 0 ? source : at));
-            tensor_set_double(f.weights, tap * a->to + i, weight);
-            total += weight;
-        }
-        for (int64_t k = i; total != 0 && k < shape_count(shape); k += a->to)
-            tensor_set_double(f.weights, k, tensor_get_double(f.weights, k) / total);
-    }
-    return f;
+    Value *total = sum_over(b, weights, 1, true);
+    weights = divide(b, weights, masked(b, build_cast(b, total, BOOL), total, 1));
+    pixels = as_indices(b, a, pixels);
+    return (Filter){pixels, build_cast(b, weights, dtype)};
 }
 
 static Value *resize_filtered(const Resize *r, const AxisResize *a, Value *x)
@@ -151,18 +136,19 @@ static Value *resize_filtered(const Resize *r, const AxisResize *a, Value *x)
     enum { MOST_UNROLLED_TAPS = 4 };
     Builder *b = r->c->b;
     Filter f = design_filter(r, a, x->dtype);
-    Value *sources = build_const(b, f.sources), *weights = build_const(b, f.weights), *sum = NULL;
+    int64_t taps = f.sources->shape.dim[0];
+    Value *sum = NULL;
 
     for (int i = a->axis + 1; i < x->shape.rank; i++)
-        weights = unsqueezed(b, weights, 2);
-    if (sources->shape.dim[0] > MOST_UNROLLED_TAPS)
-        return sum_over(b, multiply(b, take(b, x, sources, a->axis), weights), 1U << a->axis,
+        f.weights = unsqueezed(b, f.weights, 2);
+    if (taps > MOST_UNROLLED_TAPS)
+        return sum_over(b, multiply(b, take(b, x, f.sources, a->axis), f.weights), 1U << a->axis,
                         false);
-    for (int64_t tap = 0; tap < sources->shape.dim[0]; tap++) {
-        Value *term = take(b, x, element_at(b, sources, 0, tap), a->axis);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        Value *term = take(b, x, element_at(b, f.sources, 0, tap), a->axis);
 
-        term = multiply(b, term, element_at(b, weights, 0, tap));
-        sum = sum ? add(b, sum, term) : term;
+        term = multiply(b, term, element_at(b, f.weights, 0, tap));
+        sum = biased(b, term, sum);
     }
     return sum;
 }
@@ -170,14 +156,10 @@ static Value *resize_filtered(const Resize *r, const AxisResize *a, Value *x)
 static Value *extrapolate(const Resize *r, const AxisResize *a, Value *y)
 {
     Builder *b = r->c->b;
-    Tensor *is_inside = tensor_new(BOOL, SHAPE(a->to));
+    Value *at = source_positions(r, a);
+    Value *is_inside = equal(b, at, build_clamp(b, at, 0, (double)a->from - 1));
 
-    for (int64_t i = 0; i < a->to; i++) {
-        double at = source_position(r->mapping, a, i);
-
-        tensor_set_double(is_inside, i, at == within_axis(a, at));
-    }
-    return masked(b, build_along_axis(b, build_const(b, is_inside), a->axis, y->shape.rank), y,
+    return masked(b, build_along_axis(b, is_inside, a->axis, y->shape.rank), y,
                   attr_float(r->c, "extrapolation_value", 0));
 }
 
@@ -224,24 +206,33 @@ static void size_by_sizes(Resize *r, Ints sizes)
 
 static void choose_axes(Resize *r)
 {
-    Shape shape = input(r->c, 0)->shape;
-    Ints axes = checked_axes(r->c, attr_ints(r->c, "axes"), shape.rank, shape.rank);
-    Floats region = r->mapping == CROP_AND_RESIZE ? known_floats(r->c, 1) : (Floats){0};
+    Call *c = r->c;
+    Shape shape = input(c, 0)->shape;
+    Ints axes = checked_axes(c, attr_ints(c, "axes"), shape.rank, shape.rank);
 
-    r->interpolation = (Interpolation)attr_choice(r->c, "mode", "nearest linear cubic bilinear");
+    r->interpolation = (Interpolation)attr_choice(c, "mode", "nearest linear cubic bilinear");
     r->count = axes.count;
-    if (region.count)
-        check_count(r->c, "roi", region.count, 2 * axes.count);
     for (int i = 0; i < axes.count; i++)
-        r->axes[i] = (AxisResize){.axis = (int)axes.at[i],
-                                  .from = shape.dim[axes.at[i]],
-                                  .start = region.count ? region.at[i] : 0,
-                                  .end = region.count ? region.at[axes.count + i] : 1};
+        r->axes[i] = (AxisResize){.axis = (int)axes.at[i], .from = shape.dim[axes.at[i]]};
+    if (r->mapping != CROP_AND_RESIZE)
+        return;
+    if (!input(c, 1))
+        refuse(c, "tf_crop_and_resize needs a region as input 2");
+
+    Value *region = build_cast(c->b, input_of_shape(c, 1, SHAPE(2 * axes.count)), F32);
+    for (int i = 0; i < axes.count; i++) {
+        r->axes[i].start = element_at(c->b, region, 0, i);
+        r->axes[i].end = element_at(c->b, region, 0, axes.count + i);
+    }
 }
 
 static bool is_unchanged(const AxisResize *a)
 {
-    return a->scale == 1 && a->start == 0 && a->end == 1;
+    double start = 0, end = 1;
+
+    if (a->start && !(is_uniform(a->start, &start) && is_uniform(a->end, &end)))
+        return false;
+    return a->scale == 1 && start == 0 && end == 1;
 }
 
 /* Interpolated integers are truncated, except after a cubic or antialiasing filter. */
@@ -308,11 +299,11 @@ static Value *resize(Call *c)
 }
 
 static const Operator rows[] = {
-    {"Resize", 10, "Nhhi", 1, resize,
+    {"Resize", 10, "Nhkk", 1, resize,
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     .limits = "Constant region, scales and sizes"},
-    {"Upsample", 7, "Nh", 1, upsample, .attributes = "mode scales", .limits = "Constant scales"},
+     .limits = "Constant scales and sizes"},
+    {"Upsample", 7, "Nk", 1, upsample, .attributes = "mode scales", .limits = "Constant scales"},
 };
 
 const OperatorTable resize_operators = OPERATOR_TABLE("Resizing", ONNX_DOMAIN, rows);

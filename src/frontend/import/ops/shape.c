@@ -4,8 +4,7 @@
 
 static Value *identity(Call *c)
 {
-    if (c->output_count)
-        c->out[0] = c->in[0];
+    c->out[0] = c->in[0];
     return NULL;
 }
 
@@ -333,26 +332,26 @@ static Value *space_to_depth(Call *c)
 }
 
 static const Operator rows[] = {
-    {"CenterCropPad", 18, "AI", 1, center_crop_pad, .attributes = "axes",
+    {"CenterCropPad", 18, "AK", 1, center_crop_pad, .attributes = "axes",
      .limits = "Constant shape"},
-    {"Concat", 1, "A*", 1, concat, .attributes = "axis"},
+    {"Concat", 4, "A*", 1, concat, .attributes = "axis"},
     {"DepthToSpace", 1, "A", 1, depth_to_space, .attributes = "blocksize mode"},
-    {"Dropout", 1, "Ahb", 2, dropout, .attributes = "ratio seed",
+    {"Dropout", 7, "Ahb", 2, dropout, .attributes = "ratio seed",
      .limits = "Not in training mode, unless the ratio is 0"},
-    {"Expand", 8, "AI", 1, expand, .limits = "Constant shape"},
+    {"Expand", 8, "AK", 1, expand, .limits = "Constant shape"},
     {"Flatten", 1, "A", 1, flatten, .attributes = "axis"},
     {"Identity", 1, "V", 1, identity, .variant = 0},
-    {"Pad", 1, "Aiai", 1, pad, .attributes = "mode pads value", .limits = "Constant pads and axes"},
-    {"Reshape", 1, "AI", 1, reshape, .attributes = "allowzero", .limits = "Constant shape"},
-    {"Slice", 1, "Aiiii", 1, slice, .attributes = "starts ends axes",
+    {"Pad", 2, "Akak", 1, pad, .attributes = "mode pads value", .limits = "Constant pads and axes"},
+    {"Reshape", 5, "AK", 1, reshape, .attributes = "allowzero", .limits = "Constant shape"},
+    {"Slice", 1, "Akkkk", 1, slice, .attributes = "starts ends axes",
      .limits = "Constant bounds, axes and steps"},
     {"SpaceToDepth", 1, "A", 1, space_to_depth, .attributes = "blocksize"},
-    {"Split", 1, "Ai", ANY_COUNT, split, .attributes = "axis num_outputs split",
+    {"Split", 2, "Ak", ANY_COUNT, split, .attributes = "axis num_outputs split",
      .limits = "Constant sizes"},
-    {"Squeeze", 1, "Ai", 1, squeeze, .attributes = "axes", .limits = "Constant axes"},
-    {"Tile", 1, "AI", 1, tile, .limits = "Constant repeats"},
+    {"Squeeze", 1, "Ak", 1, squeeze, .attributes = "axes", .limits = "Constant axes"},
+    {"Tile", 6, "AK", 1, tile, .limits = "Constant repeats"},
     {"Transpose", 1, "A", 1, transpose, .attributes = "perm"},
-    {"Unsqueeze", 1, "Ai", 1, unsqueeze, .attributes = "axes", .limits = "Constant axes"},
+    {"Unsqueeze", 1, "Ak", 1, unsqueeze, .attributes = "axes", .limits = "Constant axes"},
 };
 
 const OperatorTable shape_operators = OPERATOR_TABLE("Shapes and copies", ONNX_DOMAIN, rows);

@@ -17,8 +17,7 @@ Ints spatial_sizes(const Value *x)
     return (Ints){x->shape.rank - 2, x->shape.dim + 2};
 }
 
-/* Element `at` of an attribute that has `count` of them. */
-static int64_t window_entry(const Call *c, const char *name, int count, int at, int64_t lowest)
+int64_t window_entry(const Call *c, const char *name, int count, int at, int64_t lowest)
 {
     Ints values = attr_ints(c, name);
 
