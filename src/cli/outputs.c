@@ -70,6 +70,22 @@ static void write_library(Job *job, const char *path)
     lowered_free(&lowered);
 }
 
+static void write_c(Job *job, const char *path)
+{
+    const Simulator *simulator = chosen_simulator(job->options);
+
+    if (job->options->target)
+        note(NULL, "C is the same for every --target; write .o for code tuned to one");
+    if (simulator) {
+        write_text(path, simulator->generate(job));
+        return;
+    }
+
+    Lowered lowered = lower_with_header(job, portable_target());
+    write_text(path, c_emit(lowered.program, job->prefix));
+    lowered_free(&lowered);
+}
+
 static void write_ir(Job *job, const char *path)
 {
     Graph *optimised = optimise(job->graph, 0);
@@ -85,6 +101,7 @@ static const OutputKind output_kinds[] = {
     {"s", ".s", "assembly", write_assembly, .needs_processor = true},
     {"o", ".o", "an object file", write_object, .needs_processor = true},
     {"so", ".so", "a shared library", .write = write_library},
+    {"c", ".c", "portable, self-contained C99", .write = write_c},
     {"ir", NULL, "the optimised graph, as a dump that carries no promise", .write = write_ir},
 };
 

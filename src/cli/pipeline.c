@@ -96,6 +96,33 @@ static const char *name_to_bind(Job *job, const char *text, const char *equals, 
     return input;
 }
 
+static bool is_closed(const ModelValue *input)
+{
+    for (int axis = 0; axis < input->shape.rank; axis++)
+        if (input->shape.dim[axis] == OPEN_DIMENSION)
+            return false;
+    return input->has_shape;
+}
+
+/* Converted as the inputs of `nnc run` are. Import rejects a name that the model lacks. */
+static Tensor *read_constant(const ModelGraph *graph, const char *name, const char *path)
+{
+    if (!*path)
+        usage_error("--const=%s= names no file", name);
+
+    Tensor *file = read_tensor(path);
+    for (const ModelValue *in = graph->inputs; in < graph->inputs + graph->input_count; in++) {
+        if (strcmp(in->name, name) == 0 && in->has_type && !in->unsupported) {
+            Value like = {.dtype = in->dtype, .shape = is_closed(in) ? in->shape : file->shape};
+            Tensor *fitted = fit_to_input(file, path, (Port){name, &like}, UNSCALED);
+
+            tensor_release(file);
+            return fitted;
+        }
+    }
+    return file;
+}
+
 static void bind_inputs(Job *job)
 {
     const Options *options = job->options;
@@ -109,7 +136,7 @@ static void bind_inputs(Job *job)
     for (int i = 0; i < options->constants.count; i++) {
         const char *text = options->constants.at[i], *equals = strchr(text, '=');
         const char *input = name_to_bind(job, text, equals, "--const=INPUT=FILE");
-        Tensor *tensor = read_tensor(equals + 1);
+        Tensor *tensor = read_constant(&job->model->graph, input, equals + 1);
 
         LIST_PUSH(job->bindings, (InputBinding){input, tensor->shape, tensor});
     }
@@ -153,8 +180,8 @@ Job *job_open(const Options *options)
     job->report.title = options->model;
     blame_usage(resolve_target, job);
     check_report_names(options);
-    bind_inputs(job);
     job->model = read_model(options->model);
+    bind_inputs(job);
     list_free_inputs(job);
     return job;
 }
@@ -162,19 +189,14 @@ Job *job_open(const Options *options)
 /* Whether `shape` is one way to fill in an input's open dimensions. */
 static bool completes(const ModelValue *input, Shape shape)
 {
-    bool is_open = false;
-
     if (!input->has_shape)
         return true;
-    if (input->shape.rank != shape.rank)
+    if (is_closed(input) || input->shape.rank != shape.rank)
         return false;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (input->shape.dim[axis] == OPEN_DIMENSION)
-            is_open = true;
-        else if (input->shape.dim[axis] != shape.dim[axis])
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (input->shape.dim[axis] != OPEN_DIMENSION && input->shape.dim[axis] != shape.dim[axis])
             return false;
-    }
-    return is_open;
+    return true;
 }
 
 static void drop_model(Job *job)

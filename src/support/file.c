@@ -236,7 +236,7 @@ void output_write(const char *path, const void *bytes, size_t length)
     fill(open(output_stage(path), O_WRONLY | O_CLOEXEC), bytes, length, path);
 }
 
-void output_folder(const char *path)
+static void make_folder(const char *path)
 {
     struct stat status;
 
@@ -250,6 +250,14 @@ void output_folder(const char *path)
     signals_resume(&held);
     if (!made)
         reject(IN_FILE(path), "cannot make this folder: %s", strerror(errno));
+}
+
+void output_folder(const char *path)
+{
+    for (const char *c = path; *c; c++)
+        if (*c == '/' && c != path)
+            make_folder(arena_format(&paths, "%.*s", (int)(c - path), path));
+    make_folder(path);
 }
 
 static void send_to_stream(const Output *output)

@@ -20,7 +20,7 @@ const char *recorded_input_file(int position);
 void output_write(const char *path, const void *bytes, size_t length);
 /* The name of an empty staged file, for another program to fill. */
 const char *output_stage(const char *path);
-/* Makes a folder, which is removed again if the run fails. */
+/* Makes a folder and its parents, which are removed again if the run fails. */
 void output_folder(const char *path);
 void outputs_commit(void);
 /* Whether the path is standard output, a device or a pipe, so that nothing belongs beside it. */

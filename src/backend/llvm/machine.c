@@ -13,6 +13,8 @@
 
 static void on_fatal_error(const char *reason)
 {
+    if (strstr(reason, "IO failure"))
+        reject(NULL, "cannot write a temporary file: %s; make room, or set TMPDIR", reason);
     reject(NULL, "LLVM cannot generate this code: %s; check --target, --cpu and --features",
            reason);
 }
