@@ -36,4 +36,6 @@ include src/backend/c/local.am
 include src/backend/accel/tetris/local.am
 include src/cli/local.am
 include tests/common/local.am
+include bench/local.am
+include share/local.am
 include tests/fuzz/local.am

@@ -58,5 +58,5 @@ AC_SUBST([DEPENDENCY_LIBS])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile share/nnc-runtime.pc])
 AC_OUTPUT

@@ -1,0 +1,238 @@
+/* The command line from outside. tiny.json is y = 2 x [[1, -1, 1], [1, 1, -1]] + [0, 0.5, 0], and
+ * the expected numbers are worked out by hand. */
+#include "cli/compare.h"
+#include "cli/shell.h"
+#include "common/graphs.h"
+#include "common/test.h"
+#include "ir/rewrite.h"
+
+#include <string.h>
+
+typedef struct {
+    const char *script;
+    int status;
+    const char *expected;
+} Case;
+
+/* TensorProto files of floats: dims, type and raw data. The numbers are 3 1, and 8 -3.5 LAST. */
+#define DATA_SET(last)                                                                             \
+    "mkdir test_data_set_0 && cd test_data_set_0 && "                                              \
+    "printf '\\10\\1\\10\\2\\20\\1\\112\\10\\0\\0\\100\\100\\0\\0\\200\\77' >input_0.pb && "       \
+    "printf '\\10\\1\\10\\3\\20\\1\\112\\14\\0\\0\\0\\101\\0\\0\\140\\300" last "' >output_0.pb "  \
+    "&& cd .. && "
+#define FOUR "\\0\\0\\200\\100"
+#define FIVE "\\0\\0\\240\\100"
+
+static const Case usage[] = {
+    {"nnc --help", 0, "Usage: nnc MODEL -o OUT\n--shape=INPUT\narmv7-neon\nExamples:"},
+    {"nnc info --help | grep -c -e --emit", 1, "0"},
+    {"nnc --version", 0, "nnc 0.\nLLVM"},
+    {"nnc", 2, "no model is named\nnnc --help"},
+    {"nnc tiny.json", 2, "no output is named\n.ll"},
+    {"nnc tiny.json -o", 2, "-o needs a value"},
+    {"nnc tiny.json -o a.exe", 2, "'a.exe' does not tell the kind of output"},
+    {"nnc tiny.json -o a --emit=exe", 2, "--emit takes one of ll"},
+    {"nnc tiny.json -o a.o --traget=aarch64", 2, "did you mean '--target'?"},
+    {"nnc tiny.json -o a.o --target=z80", 2, "z80"},
+    {"nnc tiny.json -o a.o --name=a-b", 2, "try --name=a_b"},
+    {"nnc tiny.json -o a.o --shape=1x2", 2, "names no input"},
+    {"nnc tiny.json -o a.o --shape=x=1x-2", 2, "not '1x-2'"},
+    {"nnc tiny.json -o a.o --shape=x=1x2 --const=x=x.csv", 2, "'x' more than once"},
+    {"nnc tiny.json -o a.o --report=a.pdf", 2, ".json, .csv or .html"},
+    {"nnc tiny.json -o a.o --version=2", 2, "--version takes no value"},
+    {"nnc inf tiny.json", 2, "unknown command 'inf'; did you mean 'info'?"},
+    {"nnc info tiny.json x.csv", 2, "'x.csv' is one file too many"},
+    {"nnc info tiny.json --depfile=a.d", 2, "--depfile has no meaning for 'nnc info'"},
+    {"nnc run tiny.json", 2, "inputs ('x'), not 0"},
+    {"nnc eval tiny.json", 2, "add --data"},
+    {"nnc eval tiny.json --data samples.csv --samples=0", 2, "a whole number from 1"},
+    {"nnc eval tiny.json --data samples.csv --data-scale=1/0", 2, "such as 1/255"},
+};
+
+static const Case commands[] = {
+    {"nnc tiny.json -o a.b.ll && grep tiny_run a.b.h", 0,
+     "a.b.ll: native...1 ...dense; weights\nint tiny_run("},
+    {"cp tiny.json ./-2é.json && nnc --output a.o --name n -- -2é.json && grep n_run a.h", 0,
+     "n_run"},
+    {"nnc tiny.json --emit=ll -o - 2>/dev/null && test ! -e ./-.h", 0, "define...@tiny_run"},
+    {"nnc tiny.json --emit ir -o a.ir && nnc run a.ir x.csv", 0, "8 -3.5 4"},
+    {"for e in ll bc s o so c; do nnc tiny.json -o a.$e && cp a.$e b && nnc tiny.json -o a.$e && "
+     "cmp a.$e b || exit; done",
+     0, ""},
+    {"nnc run tiny.json --const=x=x.csv", 0, "8 -3.5 4"},
+    {"nnc missing.onnx -o a.o", 1, "missing.onnx: error: cannot open it: No such file"},
+    {"nnc tmp -o a.o", 1, "tmp: error: this is a folder"},
+
+    {"nnc run tiny.json x.csv", 0, "y: float 1x3\n8 -3.5 4"},
+    {"nnc run tiny.json x.csv --data-scale=1/2 --data-offset -1", 0, "0 -1.5 2"},
+    {"nnc run tiny.json x.csv --target=armv7-neon", 0, "8 -3.5 4"},
+    {"nnc run tiny.json x.csv -o out && echo 'g (float[1,3] x) => (y) { y = Neg(x) }' >neg && "
+     "nnc run neg out/output_0.npy",
+     0, "-8 3.5 -4"},
+    {"nnc run tiny.json samples.csv", 1, "shape 5x2, but input 'x' has 1x2; 'nnc eval'"},
+    {"nnc run tiny.json x.csv --target=cortex-m4", 1, "cannot link or run code for cortex-m4"},
+    {"echo 2 >i && nnc run pick.onnxtxt samples.csv i", 0, "1 -4"},
+    {"echo 5 >i && nnc run pick.onnxtxt samples.csv i", 1, "index out of range"},
+    {"echo 5 >i && nnc run pick.onnxtxt samples.csv i --target=aarch64", 1, "index out of range"},
+    {"echo 1.5 >i && nnc run pick.onnxtxt samples.csv i", 1, "1.5, which int64 cannot hold"},
+
+    {"nnc check tiny.json --seed=7", 0, "seed 7: ok\nagrees with the interpreter"},
+    {"nnc check pick.onnxtxt", 0, "agrees with the interpreter"},
+    {DATA_SET(FOUR) "nnc check tiny.json --target=aarch64", 0,
+     "test_data_set_0: ok\nevery data set"},
+    {DATA_SET(FIVE) "nnc check tiny.json", 1,
+     "output 'y' is wrong\nelement 2 is 4, not 5\nNo layer"},
+    {DATA_SET(FIVE) "echo '{\"atol\": 1.5}' >data.json && nnc check tiny.json", 0, ": ok"},
+
+    /* The samples' classes are 0 1 2 0 2, and their labels 0 1 2 1 2. */
+    {"nnc eval tiny.json --data samples.csv --labels labels.csv", 0, "accuracy: 4 of 5 (80.00%)"},
+    {"nnc eval tiny.json --data samples.csv --labels labels.csv --samples=3", 0, "3 of 3"},
+    {"nnc eval top.onnxtxt --data samples.csv --labels labels.csv", 0, "accuracy: 4 of 5"},
+    {"printf '1,0,0\\n0,0,1\\n' >l && head -2 samples.csv >s && nnc eval tiny.json --data s "
+     "--labels l",
+     0, "1 of 2"},
+    {"nnc eval tiny.json --data samples.csv", 0, "agreement with the untransformed model: 5 of 5"},
+    {"nnc eval tiny.json --data labels.csv", 1, "each sample has shape 1, but input 'x' has 1x2"},
+    {"nnc eval tiny.json --data samples.csv --labels x.csv", 1, "samples.csv has 5 samples"},
+    {"echo 3 >l && nnc eval tiny.json --data x.csv --labels l", 1, "classes are 0 to 2"},
+    {"printf '1,2\\n3,nan\\n' >s && nnc eval tiny.json --data s", 1,
+     "element 1 of sample 1 is NaN"},
+
+    {"nnc info tiny.json", 0, "input x: float 1x2\noutput y: float 1x3\nmultiplies\nfc dense 1x3"},
+    {"nnc info names.json --report=r.csv --report=r.json --report=r.html && cat r.csv r.json "
+     "r.html && ! grep '<b>' r.html",
+     0, "=<b>\"a\",?*/\n\"'=<b>\"\"a\"\",\n\"=<b>\\\"a\\\",\\u001b*/\"\n=&#60;b&#62;&#34;a&#34;"},
+    {"nnc bench tiny.json --report=r.csv && cat r.csv", 0, "time_us\nfc dense\nlatency:\ntime_us"},
+    {"nnc bench tiny.json --target=wasm32", 1, "cannot run code for wasm32"},
+};
+
+/* Each runs where a.o, a.so and a.h exist, and must leave every file as it was. */
+static const Case failures[] = {
+    {"head -c 90 tiny.json | nnc /dev/stdin -o a.o", 1, "/dev/stdin:5:3: error: the file ends"},
+    {"nnc tiny.json -o a.o --report=none/r.csv", 1, "none/r.csv: error: cannot write it"},
+    {"nnc tiny.json -o a.o --report=tiny.json", 1, "will not write over it"},
+    {"nnc tiny.json --emit=c -o a.h", 1, "two of this run's outputs"},
+    {"nnc tiny.json -o a.o --depfile=/dev/full", 1, "No space left on device"},
+    {"nnc run tiny.json x.csv -o out/deep --report=none/r.csv", 1, "cannot write it"},
+    {"nnc info tiny.json --report=r.csv >/dev/full", 1, "standard output: error: cannot write it"},
+    {"ulimit -f 1; nnc examples/fashion/model.json -o a.o", 1, "File too large; make room"},
+    {"ulimit -f 1; nnc examples/fashion/model.json -o a.c", 1, "a.c: error: ...File too large"},
+    {"nnc examples/fashion/model.json --emit=c -o - --report=r.csv | true", 0, ""},
+    {"nnc tiny.json --emit=o -o /dev/null && test -c /dev/null -a ! -e /dev/null.h", 0, "dense"},
+    /* Opening the pipe waits for a reader, so the signal finds the other outputs staged. */
+    {"mkfifo pipe; nnc tiny.json -o a.so --depfile=pipe & "
+     "until [ \"$(cat tmp/* 2>/dev/null | grep -c '^a.so:')\" = 1 ]; do kill -0 $! || exit; sleep "
+     "0.05; done; "
+     "kill $!; wait $!; status=$?; rm pipe; exit $status",
+     143, ""},
+};
+
+static void assert_case(const Case *c)
+{
+    assert_shell(c->script, c->status, c->expected);
+}
+
+START_TEST(wrong_usage_is_explained)
+{
+    assert_case(&usage[_i]);
+}
+END_TEST
+
+START_TEST(commands_give_the_expected_results)
+{
+    assert_case(&commands[_i]);
+}
+END_TEST
+
+START_TEST(failures_leave_files_as_they_were)
+{
+    static const char listing[] = "find . | sort; cksum a.o a.so a.h tiny.json";
+    Text before = {0}, after = {0};
+
+    assert_shell("for f in a.o a.so a.h; do echo old >$f; done", 0, "");
+    ck_assert_int_eq(run_shell(listing, &before), 0);
+    assert_case(&failures[_i]);
+    ck_assert_int_eq(run_shell(listing, &after), 0);
+    ck_assert_str_eq(before.bytes, after.bytes);
+    free(before.bytes);
+    free(after.bytes);
+}
+END_TEST
+
+START_TEST(outputs_keep_links_and_modes)
+{
+    assert_shell("echo old >real && chmod 640 real && ln -s real a.ll && nnc tiny.json -o a.ll && "
+                 "test -L a.ll && ls -l real && grep define real",
+                 0, "-rw-r-----\ndefine");
+}
+END_TEST
+
+START_TEST(make_reads_the_depfile)
+{
+    assert_shell(
+        "cp x.csv 'a $b#.csv' && nnc tiny.json '--const=x=a $b#.csv' -o a.o --depfile=a.d && "
+        "printf 'a.o:\\n\\t@echo stale\\ninclude a.d\\n' >Makefile && make -q && "
+        "touch -t 200001010000 a.o tiny.json && make",
+        0, "stale");
+}
+END_TEST
+
+START_TEST(man_page_and_completion_follow_the_help)
+{
+    assert_shell("\"$SOURCE/scripts/manpage\" nnc", 0,
+                 ".TH NNC 1\n.SH COMMANDS\n.B \"\\-\\-emit=KIND\"");
+    assert_shell(
+        "bash -c '. \"$SOURCE/share/nnc.bash\"; "
+        "try() { COMP_WORDS=(nnc \"$@\"); COMP_CWORD=$#; "
+        "_nnc nnc \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"; echo \"<${COMPREPLY[*]}>\"; }; "
+        "try che; try --dep; try info --dep; try --target = arm; try --emit b'",
+        0, "<check>\n<--depfile=>\n<>\n<armv7-neon>\n<bc>");
+}
+END_TEST
+
+/* A compiler with a fault: it takes the sine in place of one operation. */
+static Executable *miscompile(const void *context, const Graph *graph)
+{
+    Graph *copy = graph_copy(graph);
+
+    FOR_EACH_VALUE (v, copy)
+        if (is_map(v, *(const ScalarOp *)context))
+            v->op = OP_SIN;
+
+    Executable *code = interpreter_executor(copy);
+    graph_free(copy);
+    return code;
+}
+
+START_TEST(the_first_wrong_layer_is_named)
+{
+    static const struct {
+        ScalarOp spoilt;
+        const char *layer;
+    } faults[] = {{OP_EXP, "a"}, {OP_COS, "b"}, {OP_TANH, "c"}, {OP_NEG, "y"}, {OP_LOG, "none"}};
+    Graph *graph = graph_from_text("g (float[8] x) => (y) { a = Exp(x) b = Cos(x) c = Tanh(a) "
+                                   "d = Add(b, c) y = Neg(d) }");
+    Tensors inputs = seeded_inputs(graph, 0, 1);
+
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        const Origin *layer =
+            first_differing_layer(graph, &inputs, (Compiler){miscompile, &faults[i].spoilt});
+
+        ck_assert_str_eq(layer ? layer->node : "none", faults[i].layer);
+    }
+    tensors_free(&inputs);
+    graph_free(graph);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, enter_sandbox, leave_sandbox);
+    tcase_add_loop_test(tests, wrong_usage_is_explained, 0, COUNT_OF(usage));
+    tcase_add_loop_test(tests, commands_give_the_expected_results, 0, COUNT_OF(commands));
+    tcase_add_loop_test(tests, failures_leave_files_as_they_were, 0, COUNT_OF(failures));
+    tcase_add_test(tests, outputs_keep_links_and_modes);
+    tcase_add_test(tests, make_reads_the_depfile);
+    tcase_add_test(tests, man_page_and_completion_follow_the_help);
+    tcase_add_test(tests, the_first_wrong_layer_is_named);
+}
