@@ -18,7 +18,8 @@ static const Target named_targets[] = {
     {"aarch64", "aarch64-unknown-linux-gnu", "generic", .features = "+neon"},
     {"cortex-m4", "thumbv7em-unknown-none-eabihf", "cortex-m4", .features = ""},
     {"riscv64", "riscv64-unknown-linux-gnu", "generic-rv64", .features = "+m,+a,+f,+d,+c"},
-    {"wasm32", "wasm32-unknown-unknown", "generic", .features = "+simd128"},
+    {"wasm32", "wasm32-unknown-unknown", "generic",
+     .features = "+simd128,+bulk-memory,+nontrapping-fptoint"},
 };
 
 static bool has(const Target *target, const char *feature)

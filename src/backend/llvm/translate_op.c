@@ -39,6 +39,14 @@ static LLVMValueRef cast(Translator *t, LLVMValueRef x, DType from, Type to)
 
     if (dtype_is_float(from) && dtype_is_float(to.dtype))
         return LLVMBuildFPCast(b, x, type, "");
+    /* LLVM 19 takes these vectors through double, and so rounds twice. */
+    if (t->target->isa == ISA_AARCH64 && to.dtype == F32 && dtype_size(from) == 8 && to.lanes > 1) {
+        LLVMValueRef result = LLVMGetPoison(type);
+
+        for (int i = 0; i < to.lanes; i++)
+            result = set_lane(t, result, i, cast(t, get_lane(t, x, i), from, (Type){F32, 1}));
+        return result;
+    }
     if (dtype_is_float(to.dtype))
         return LLVMBuildCast(b, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type, "");
     if (!dtype_is_float(from))
