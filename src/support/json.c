@@ -61,8 +61,9 @@ static bool check_limits(const Source *source)
 
 static const char *previous_mark(const char *text, const char *c)
 {
-    while (c > text && (unsigned char)*--c <= ' ')
-        continue;
+    c -= c > text;
+    while (c > text && (unsigned char)*c <= ' ')
+        c--;
     return c;
 }
 

@@ -20,7 +20,9 @@ bool parse_real(const char *text, size_t length, double *value)
 
 static bool take_sign(const char **c, const char *end)
 {
-    return *c < end && (**c == '-' || **c == '+') && *(*c)++ == '-';
+    if (*c == end || (**c != '-' && **c != '+'))
+        return false;
+    return *(*c)++ == '-';
 }
 
 static bool parse_exponent(const char *c, const char *end, int64_t *exponent)

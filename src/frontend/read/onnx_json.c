@@ -169,9 +169,12 @@ static void put_list(Transcoder *t, const cJSON *list, const ProtobufCFieldDescr
 /* The key may be in snake_case or camelCase. */
 static bool key_is(const char *key, const char *name)
 {
-    for (; *name; key++, name++)
-        if (*key != *name && (*name != '_' || *key != toupper((unsigned char)*++name)))
+    for (; *name; key++, name++) {
+        if (*name == '_' && *key == toupper((unsigned char)name[1]))
+            name++;
+        else if (*key != *name)
             return false;
+    }
     return !*key;
 }
 
