@@ -24,6 +24,10 @@ NNC_LIBRARY([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev])
 NNC_LIBRARY([ZLIB], [zlib], [zlib1g-dev])
 NNC_LIBRARY([PNG], [libpng], [libpng-dev])
 NNC_LIBRARY([JPEG], [libjpeg], [libjpeg-dev])
+dnl These two are loaded on first use, so only their headers are needed here.
+AC_CHECK_HEADER([cblas.h], [], [NNC_MISSING([OpenBLAS], [libopenblas-dev])])
+AC_CHECK_HEADER([lapacke.h], [], [NNC_MISSING([LAPACKE], [liblapacke-dev])])
+AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([CHECK], [check], [], [NNC_MISSING([Check], [check])])
 
 AC_PATH_PROGS([PROTOC_C], [protoc-c])

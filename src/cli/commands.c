@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* The options of the pipeline, which every command that compiles a model takes. */
-#define PIPELINE (TAKES(MODEL) | TAKES(CODE) | TAKES(DATA) | TAKES(REPORT))
+#define PIPELINE (TAKES(MODEL) | TAKES(CODE) | TAKES(DATA) | TAKES(LOSSY) | TAKES(REPORT))
 
 const Command commands[] = {
     {.name = "compile",

@@ -109,6 +109,19 @@ static const Option option_table[] = {
     {"--seed", "N", GROUP_DATA, INTO(read_whole, seed),
      .help = "the seed of every random choice; default, 0"},
 
+    {"--tt", "LAYERS,...", GROUP_LOSSY, INTO(read_repeated, trains),
+     .help = "make tensor trains of a node, a glob or all; then ratio=R\n"
+             "(10), rank=R or error=E, and modes=4x7x4x7:4x8x4x8"},
+    {"--binarize", "LAYERS,...", GROUP_LOSSY, INTO(read_repeated, binarized),
+     .help = "binarize layers; then weights=K and activations=J bases,\n"
+             "default 1 each; J=0 keeps float activations"},
+    {"--tune", "STEPS", GROUP_LOSSY, INTO(read_whole, tune),
+     .help = "steps of fine-tuning on --data; 0 only calibrates"},
+    {"--tune-by", "WHAT", GROUP_LOSSY, INTO(read_string, tune_by),
+     .help = "network (end to end, the default), layer or both"},
+    {"--tune-rate", "X", GROUP_LOSSY, INTO(read_fraction, tune_rate),
+     .help = "multiply the learning rate by X"},
+
     {"-h", NULL, GROUP_GENERAL, INTO(read_flag, help),
      .help = "print help; after a command, on that command alone", .alias = "--help"},
     {"--version", NULL, GROUP_GENERAL, INTO(read_flag, version), .help = "print the version"},
@@ -272,7 +285,7 @@ static void check_against_command(Options *options, const bool *given)
 
 Options parse_options(int argc, char **argv)
 {
-    Options options = {.data_scale = 1};
+    Options options = {.data_scale = 1, .tune = -1, .tune_rate = 1};
     bool given[COUNT_OF(option_table)] = {false}, only_operands = false;
 
     for (int at = 1; at < argc; at++) {

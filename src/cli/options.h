@@ -15,6 +15,7 @@
     X(MODEL, "Model options")                                                                      \
     X(CODE, "Code options")                                                                        \
     X(DATA, "Data options")                                                                        \
+    X(LOSSY, "Lossy options")                                                                      \
     X(GENERAL, "General options")
 
 typedef enum {
@@ -41,6 +42,10 @@ typedef struct {
     double data_scale, data_offset;
     int64_t samples; /* 0 for all */
     int64_t seed;
+    Strings trains, binarized;
+    int64_t tune; /* -1 if absent */
+    double tune_rate;
+    const char *tune_by;
     bool help, version;
 } Options;
 

@@ -4,6 +4,7 @@
 #include "backend/llvm/targets.h"
 #include "cli/describe.h"
 #include "cli/figures.h"
+#include "cli/lossy.h"
 #include "frontend/read/read.h"
 #include "passes/exact/optimise.h"
 
@@ -13,6 +14,7 @@
 
 /* The lossy transforms in order, then NULL. Each does nothing unless its options are given. */
 static void (*const transforms[])(Job *job) = {
+    shrink_layers,
     NULL,
 };
 

@@ -19,8 +19,9 @@
     X(resize)                                                                                      \
     X(sampling)                                                                                    \
     X(attention)                                                                                   \
-    X(recurrent) X(control) X(sequence) X(signal) X(quantization) X(qonnx) X(finn)                 \
-        X(channels_last) X(contrib) X(ml)
+    X(recurrent)                                                                                   \
+    X(control) X(sequence) X(signal) X(quantization) X(qonnx) X(nnc) X(finn) X(channels_last)      \
+        X(contrib) X(ml)
 
 #define X(name) extern const OperatorTable name##_operators;
 OPERATOR_TABLES(X)

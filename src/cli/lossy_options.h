@@ -1,0 +1,12 @@
+/* The values of --tt, --binarize and --tune-by. A malformed one is a wrong usage. */
+#ifndef NNC_CLI_LOSSY_OPTIONS_H
+#define NNC_CLI_LOSSY_OPTIONS_H
+
+#include "passes/lossy/shrink.h"
+
+/* The layers' name is kept in `arena`. */
+Request parse_request(Method method, const char *text, Arena *arena);
+/* `text` may be NULL. */
+TuneScope parse_scope(const char *text);
+
+#endif

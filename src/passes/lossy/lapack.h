@@ -1,0 +1,23 @@
+/* The routines of OpenBLAS and LAPACKE that tensor trains need. */
+#ifndef NNC_PASSES_LOSSY_LAPACK_H
+#define NNC_PASSES_LOSSY_LAPACK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Row-major. Whoever gets one frees `at`. */
+typedef struct {
+    int64_t rows, columns;
+    double *at;
+} Matrix;
+
+Matrix matrix_new(int64_t rows, int64_t columns);
+double matrix_energy(Matrix a); /* the sum of squares */
+Matrix matrix_product(Matrix a, bool transpose_a, Matrix b, bool transpose_b);
+/* Replaces the rows, which are no more than the columns, by an orthonormal basis that spans them.
+ */
+void orthonormalise_rows(Matrix a);
+/* The left singular vectors of `a`, as rows, and their squared singular values, largest first. */
+Matrix left_singular_vectors(Matrix a, double *energies);
+
+#endif
