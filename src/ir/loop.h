@@ -51,6 +51,8 @@ typedef struct {
     X(ADD_PAIRS, "add_pairs", 2)                                                                   \
     /* uint8 lanes: a[b[i]] within each 16 lanes, for b[i] < 16; needs Target.byte_shuffle */      \
     X(LOOKUP, "lookup", 2)                                                                         \
+    /* a[b[i] % n] within each n = Target.permute_lanes float lanes; b is uint32 */                \
+    X(PERMUTE, "permute", 2)                                                                       \
     /* int32 a[i] + the sum of b[j] * c[j] over its 4 8-bit or 2 int16 lanes, never saturating */  \
     X(DOT, "dot", 3)                                                                               \
     /* an unsigned scalar, of at least 8 bits, whose bit i is bool lane i and whose others are 0   \

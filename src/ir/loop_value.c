@@ -205,6 +205,8 @@ static inline bool machine_types_fit(const Node *node)
     case MACHINE_LOOKUP:
         return result.dtype == U8 && x.dtype == U8 && type_equal(result, y) &&
                x.lanes == (y.lanes + 15) / 16 * 16;
+    case MACHINE_PERMUTE:
+        return same && x.dtype == F32 && type_equal(y, (Type){U32, x.lanes});
     case MACHINE_DOT:
         return x.dtype == I32 && same && y.lanes == z.lanes && type_bytes(y) == type_bytes(x) &&
                (y.dtype == I16 ? z.dtype == I16

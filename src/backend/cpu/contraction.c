@@ -112,7 +112,7 @@ static double tile_cycles(const Contraction *p, int64_t width, int64_t height, i
     if (m->whole_window)
         return sums * m->cycles + 0.1 * (double)((width + 2) * (height + 2));
     return fmax(fmax(sums * m->cycles, latency), loads * LOAD_CYCLES) +
-           0.1 * (double)(rows + 2 * vectors) + 0.2;
+           (double)rows * m->row_cycles + 0.1 * (double)(rows + 2 * vectors) + 0.2;
 }
 
 /* Of one step over all rows and columns, remainder tiles included. */
@@ -148,8 +148,8 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
     if ((p->options->prefer_small && rows * vectors > 8) || (m->whole_window && vectors > 1))
         return false;
     /* With one row, each vector of w is used once and needs no register. */
-    return round_up(rows, m->rows_per_sum) * vectors + (rows > 1 ? vectors : 0) +
-               m->spare_registers <=
+    return round_up(rows, m->rows_per_sum) * vectors +
+               (rows > 1 || m->keeps_weights ? vectors : 0) + m->spare_registers <=
            p->options->target->registers;
 }
 

@@ -32,7 +32,8 @@ typedef struct {
 
     /* Estimates, which only rank the choices. */
     int spare_registers;
-    double cycles; /* of one step on one sum */
+    bool keeps_weights;        /* in registers, even for one row */
+    double cycles, row_cycles; /* of one step on one sum, and besides for each row */
 
     /* The true sum is (factor * sum + constant + per_weight * the column's weights) >> shift. */
     int64_t factor, constant, per_weight;

@@ -1,13 +1,9 @@
-/* The arithmetics that multiply numbers: one element a lane, signs, and dot products of bytes. */
+/* The arithmetics that multiply numbers: one element a lane, and dot products of bytes. */
 #include "backend/cpu/arithmetic.h"
 
 #include "support/integer.h"
 
 #include <string.h>
-
-enum { SIGNS_PER_WORD = 32 };
-/* Smaller float weights stay in the cache, where unpacking them would only cost time. */
-enum { MIN_PACKED_SIGNS = 1 << 13 };
 
 static int word_lanes(const Contraction *p)
 {
@@ -141,64 +137,6 @@ const Arithmetic window_arithmetic = {.name = "depthwise",
                                       .configure = configure_window,
                                       .pack = pack_elements,
                                       .multiply = multiply_window};
-
-static bool configure_signs(const Contraction *p, Method *m)
-{
-    if (!p->w_is_signs || !has_depth(p, SIGNS_PER_WORD) ||
-        extent_or_one(p, p->depth_loop) < SIGNS_PER_WORD ||
-        (shape_count(p->w.value->shape) < MIN_PACKED_SIGNS && !p->options->prefer_small))
-        return false;
-    m->lanes = word_lanes(p);
-    m->depth = SIGNS_PER_WORD;
-    m->weight_type = (Type){U32, m->lanes};
-    m->sum_type = (Type){F32, m->lanes};
-    m->x_encoding = (Encoding){.dtype = F32, .unit = SIGNS_PER_WORD};
-    m->scaled = true;
-    m->spare_registers = p->rows > 1 ? 6 : p->options->target->registers - 6;
-    m->cycles = SIGNS_PER_WORD * (p->rows > 1 ? 0.5 : 1);
-    return true;
-}
-
-static void pack_signs(const Method *m, const WeightBlock *block, void *vector)
-{
-    uint32_t *words = vector;
-
-    for (int lane = 0; lane < m->lanes; lane++)
-        for (int i = 0; i < SIGNS_PER_WORD; i++)
-            words[lane] = words[lane] << 1 | (block->at[lane * SIGNS_PER_WORD + i] < 0);
-}
-
-/* The top bit of each word becomes the sign of a 1.0, and then the next bit moves up. */
-static void multiply_signs(Tile *t, const Offsets *steps, int count)
-{
-    const Method *m = &t->p->method;
-    Coder *c = t->c;
-    Node *one = code_bitcast(c, code_number(c, m->sum_type, 1), U32);
-
-    for (int i = 0; i < count; i++) {
-        Node *words[MAX_TILE_VECTORS], *x[MAX_TILE_ROWS];
-
-        for (int j = 0; j < t->vectors; j++)
-            words[j] = code_variable(c, tile_weights(t, &steps[i], j));
-
-        Index channel = index_add(steps[i].x, code_for(c, SIGNS_PER_WORD));
-        for (int row = 0; row < t->rows; row++)
-            x[row] = code_load(c, (Type){F32, 1}, t->x_buffer, index_add(t->x[row], channel));
-        for (int j = 0; j < t->vectors; j++) {
-            Node *word = code_get(c, words[j]), *sign = code_with_number(c, OP_AND, word, 0x1p31);
-            Node *w = code_bitcast(c, code_binary(c, OP_OR, sign, one), F32);
-
-            code_set(c, words[j], code_binary(c, OP_ADD, word, word));
-            for (int row = 0; row < t->rows; row++)
-                code_set(c, t->sum[row][j],
-                         multiply_add(c, x[row], w, code_get(c, t->sum[row][j])));
-        }
-        code_close(c);
-    }
-}
-
-const Arithmetic sign_arithmetic = {
-    .name = "signs", .configure = configure_signs, .pack = pack_signs, .multiply = multiply_signs};
 
 static bool within(Levels levels, int64_t low, int64_t high)
 {

@@ -23,6 +23,7 @@ typedef struct {
     bool word_popcount;     /* and on vectors of uint32 */
     bool flushes_denormals; /* in vectors */
     bool lacks_rounding;    /* floor, ceil and round of floats would be calls, lane by lane */
+    int permute_lanes;      /* how far MACHINE_PERMUTE reaches; 0 without it */
     DotProduct dot;
 } Target;
 

@@ -43,6 +43,7 @@ static void describe_x86(Target *t)
     t->byte_shuffle = t->vector_bytes > 16 || has(t, "ssse3");
     t->byte_popcount = wide && has(t, "avx512bitalg");
     t->word_popcount = wide && has(t, "avx512vpopcntdq");
+    t->permute_lanes = wide ? 16 : t->vector_bytes == 32 ? 4 : 0;
     t->lacks_rounding = t->vector_bytes == 16 && !has(t, "sse4.1");
     if (t->vector_bytes)
         t->dot = has(t, wide ? "avx512vnni" : "avxvnni") ? DOT_U8_I8 : DOT_I16;

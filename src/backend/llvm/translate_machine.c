@@ -8,6 +8,7 @@
 /* What an instruction does with one register of each operand. */
 typedef enum {
     TABLE,         /* MACHINE_LOOKUP */
+    FLOAT_TABLE,   /* MACHINE_PERMUTE */
     PAIRS,         /* the sums of neighbouring unsigned lanes */
     PAIRS_ONTO,    /* MACHINE_ADD_PAIRS */
     PAIRS_U8_I8,   /* the sums of neighbouring products, saturating */
@@ -35,6 +36,11 @@ static const Instruction instructions[] = {
     {TABLE, ISA_X86, DOT_NONE, 0, X86("ssse3.pshuf.b.128", "avx2.pshuf.b", "pshuf.b.512")},
     {TABLE, ISA_AARCH64, DOT_NONE, 1, {NULL, "llvm.aarch64.neon.tbl1"}},
     {TABLE, ISA_WASM, DOT_NONE, 0, {NULL, "llvm.wasm.swizzle"}},
+    {FLOAT_TABLE,
+     ISA_X86,
+     DOT_NONE,
+     0,
+     {NULL, NULL, "llvm.x86.avx.vpermilvar.ps.256", "llvm.x86.avx512.permvar.sf.512"}},
     {PAIRS, ISA_AARCH64, DOT_NONE, 2, NEON("aarch64.neon.uaddlp")},
     {PAIRS_ONTO, ISA_ARMV7, DOT_NONE, 2, NEON("arm.neon.vpadalu")},
     {PAIRS_U8_I8, ISA_X86, DOT_NONE, 0,
@@ -295,6 +301,8 @@ LLVMValueRef translate_machine_op(Translator *t, const Node *node, const LLVMVal
         return add_pairs(t, node->type, x, y);
     case MACHINE_LOOKUP:
         return lookup(t, node->type, x, y);
+    case MACHINE_PERMUTE:
+        return try_instruction(t, FLOAT_TABLE, node->type, VALUES(x, y));
     case MACHINE_DOT:
         return dot(t, node, args);
     case MACHINE_PACK_MASK:

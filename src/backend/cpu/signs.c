@@ -1,0 +1,127 @@
+/* Real inputs against weights of one bit. Each lane holds a word of one column's signs.
+ *
+ * Where the target can permute floats, a few inputs become a table of their sums under every choice
+ * of signs, and as many bits pick from it. Elsewhere each bit becomes a factor of 1 or -1. */
+#include "backend/cpu/arithmetic.h"
+
+enum {
+    SIGNS_PER_WORD = 32,
+    /* Fewer weights than this take little room as floats, and seldom fill their words. */
+    MIN_WEIGHTS = 1 << 13
+};
+
+static int signs_at_once(const Target *target)
+{
+    int signs = 1;
+
+    while (2 << signs <= target->permute_lanes)
+        signs++;
+    return signs;
+}
+
+static bool configure(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+
+    if (!p->w_is_signs || !has_depth(p, SIGNS_PER_WORD) ||
+        extent_or_one(p, p->depth_loop) < SIGNS_PER_WORD ||
+        (shape_count(p->w.value->shape) < MIN_WEIGHTS && !p->options->prefer_small))
+        return false;
+    m->lanes = vector_lanes(target, sizeof(float));
+    m->depth = SIGNS_PER_WORD;
+    m->weight_type = (Type){U32, m->lanes};
+    m->sum_type = (Type){F32, m->lanes};
+    m->x_encoding = (Encoding){.dtype = F32, .unit = SIGNS_PER_WORD};
+    m->scaled = m->keeps_weights = true;
+    m->spare_registers = signs_at_once(target) + 2;
+    m->cycles = (double)SIGNS_PER_WORD / signs_at_once(target);
+    m->row_cycles = target->permute_lanes ? SIGNS_PER_WORD / 2 : 0;
+    return true;
+}
+
+static void pack(const Method *m, const WeightBlock *block, void *vector)
+{
+    uint32_t *words = vector;
+
+    for (int lane = 0; lane < m->lanes; lane++)
+        for (int i = 0; i < SIGNS_PER_WORD; i++)
+            words[lane] |= (uint32_t)(block->at[lane * SIGNS_PER_WORD + i] < 0) << i;
+}
+
+/* Lane l has the sum of the inputs from `first` on, the i-th negated if bit i of l is set. */
+static Node *table_of_sums(const Tile *t, Index first, int signs)
+{
+    Type type = t->p->method.sum_type;
+    Coder *c = t->c;
+    Node *table = NULL;
+
+    for (int i = 0; i < signs; i++) {
+        Node *x = code_load(c, (Type){F32, 1}, t->x_buffer, index_offset(first, i));
+        int picks[MAX_LANES];
+
+        for (int lane = 0; lane < type.lanes; lane++)
+            picks[lane] = (lane >> i & 1) * type.lanes;
+
+        Node *factors =
+            code_shuffle(c, code_number(c, type, 1), code_number(c, type, -1), picks, type.lanes);
+        table = table ? code_machine(c, MACHINE_MULTIPLY_ADD, type, x, factors, table)
+                      : code_binary(c, OP_MUL, x, factors);
+    }
+    return table;
+}
+
+static void pick_sums(Tile *t, Index channel, Node *const *words, int signs)
+{
+    for (int row = 0; row < t->rows; row++) {
+        Node *table = table_of_sums(t, index_add(t->x[row], channel), signs);
+
+        for (int j = 0; j < t->vectors; j++)
+            add_to(t->c, t->sum[row][j],
+                   code_machine(t->c, MACHINE_PERMUTE, table->type, table, code_get(t->c, words[j]),
+                                NULL));
+    }
+}
+
+static void multiply_by_ones(Tile *t, Index channel, Node *const *words)
+{
+    Type type = t->p->method.sum_type;
+    Coder *c = t->c;
+    Node *one = code_bitcast(c, code_number(c, type, 1), U32);
+
+    for (int j = 0; j < t->vectors; j++) {
+        Node *sign = code_with_number(c, OP_SHL, code_get(c, words[j]), SIGNS_PER_WORD - 1);
+        Node *w = code_bitcast(c, code_binary(c, OP_OR, sign, one), F32);
+
+        for (int row = 0; row < t->rows; row++) {
+            Node *x = code_load(c, (Type){F32, 1}, t->x_buffer, index_add(t->x[row], channel));
+            Node *sum = t->sum[row][j];
+
+            code_set(c, sum, code_machine(c, MACHINE_MULTIPLY_ADD, type, x, w, code_get(c, sum)));
+        }
+    }
+}
+
+static void multiply(Tile *t, const Offsets *steps, int count)
+{
+    int signs = signs_at_once(t->p->options->target);
+    Coder *c = t->c;
+
+    for (int i = 0; i < count; i++) {
+        Node *words[MAX_TILE_VECTORS];
+
+        for (int j = 0; j < t->vectors; j++)
+            words[j] = code_variable(c, tile_weights(t, &steps[i], j));
+
+        Index channel = index_step(steps[i].x, code_for(c, SIGNS_PER_WORD / signs), signs);
+        if (signs > 1)
+            pick_sums(t, channel, words, signs);
+        else
+            multiply_by_ones(t, channel, words);
+        for (int j = 0; j < t->vectors; j++)
+            code_set(c, words[j], code_with_number(c, OP_SHR, code_get(c, words[j]), signs));
+        code_close(c);
+    }
+}
+
+const Arithmetic sign_arithmetic = {
+    .name = "signs", .configure = configure, .pack = pack, .multiply = multiply};
