@@ -162,6 +162,25 @@ static Scalar reduce_elements(const Value *v, Tensor *const *args, Walk *inner)
     return pair[0];
 }
 
+/* The same for sums of floats, which are often taken of weights while folding. */
+static Scalar sum_floats(const Value *v, Tensor *const *args, Walk *inner)
+{
+    Scalar row[ROW_LENGTH], sum = {.f = 0};
+
+    (void)v;
+    do {
+        for (int64_t done = 0; done < inner->row.extent; done += ROW_LENGTH) {
+            int count = (int)min_i64(ROW_LENGTH, inner->row.extent - done);
+
+            tensor_get_row(args[0], inner->at[0] + done * inner->row.stride[0],
+                           inner->row.stride[0], count, row);
+            for (int i = 0; i < count; i++)
+                sum.f += row[i].f;
+        }
+    } while (walk_next(inner));
+    return sum;
+}
+
 static Scalar find_extreme(const Value *v, Tensor *const *args, Walk *inner)
 {
     DType dtype = args[0]->dtype;
@@ -181,6 +200,13 @@ static Scalar find_extreme(const Value *v, Tensor *const *args, Walk *inner)
         }
     } while (walk_next(inner));
     return (Scalar){.i = found};
+}
+
+static Reducer *choose_reducer(const Value *v)
+{
+    if (finds_position(v->reduction))
+        return find_extreme;
+    return v->reduction == REDUCE_SUM && dtype_is_float(v->dtype) ? sum_floats : reduce_elements;
 }
 
 #define DEFINE_DOT(name, Element, Sum, field, Field)                                               \
@@ -325,8 +351,7 @@ static void evaluate_into(const Value *v, Tensor *const *args, Tensor *out)
         evaluate_concat(v, args, out);
         break;
     case PRIM_REDUCE:
-        evaluate_nest(v, args, -1, finds_position(v->reduction) ? find_extreme : reduce_elements,
-                      out);
+        evaluate_nest(v, args, -1, choose_reducer(v), out);
         break;
     case PRIM_CONTRACT:
         evaluate_contract(v, args, out);

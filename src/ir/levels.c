@@ -183,19 +183,42 @@ static Range range_of_map(const Value *v, const Range *ranges)
     }
 }
 
-/* Weights are mostly bytes, and noting which occur is much faster than a hull for each. */
+typedef struct {
+    uint8_t min, max;
+    uint8_t differing; /* the bits in which some byte is not like the first */
+} ByteSummary;
+
+static inline ByteSummary summarise(ByteSummary s, const uint8_t *bytes, int count, uint8_t first,
+                                    uint8_t sign)
+{
+    for (int i = 0; i < count; i++) {
+        uint8_t x = bytes[i] ^ sign;
+
+        s.min = x < s.min ? x : s.min;
+        s.max = x > s.max ? x : s.max;
+        s.differing |= bytes[i] ^ first;
+    }
+    return s;
+}
+
+/* Weights are mostly bytes, and compilers vectorise a loop over a fixed number of those. */
 static Range range_of_bytes(const Tensor *tensor)
 {
-    const uint8_t *bytes = tensor->data;
-    bool seen[256] = {0};
-    Range r = point(tensor_get_double(tensor, 0));
+    enum { BLOCK = 1024 };
+    const uint8_t *bytes = tensor->data, sign = tensor->dtype == I8 ? 0x80 : 0;
+    int64_t count = tensor_count(tensor), done = 0;
+    ByteSummary s = {UINT8_MAX, 0, 0};
 
-    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
-        seen[bytes[i]] = true;
-    for (int i = 0; i < 256; i++)
-        if (seen[i])
-            r = hull(r, point(tensor->dtype == I8 && i > INT8_MAX ? i - 256 : i));
-    return r;
+    for (; done + BLOCK <= count; done += BLOCK)
+        s = summarise(s, bytes + done, BLOCK, bytes[0], sign);
+    s = summarise(s, bytes + done, (int)(count - done), bytes[0], sign);
+
+    /* The lowest differing bit divides the step, and nearly always is the step. */
+    int64_t step = s.max - s.min, least = s.differing & -s.differing;
+
+    for (int64_t i = 0; step > least && i < count; i++)
+        step = gcd_i64((bytes[i] ^ sign) - s.min, step);
+    return (Range){s.min - sign, s.max - sign, true, step, false};
 }
 
 static Range range_of_tensor(const Tensor *tensor)

@@ -226,10 +226,11 @@ void scalar_apply_row(ScalarOp op, DType operands, DType result, const Scalar *c
     const Scalar *x = args[0], *y = args[infos[op].arity > 1];
 
     if (op == OP_SELECT) {
-        const Scalar *choices[] = {args[2], y};
+        const Scalar *z = args[2];
 
+        /* With a mask, because a branch on the signs of weights is a wrong guess half the time. */
         for (int i = 0; i < count; i++)
-            out[i] = choices[x[i].i != 0][i];
+            out[i].i = z[i].i ^ ((z[i].i ^ y[i].i) & -x[i].i);
         return;
     }
     if (op == OP_BITCAST) {
@@ -245,7 +246,7 @@ void scalar_apply_row(ScalarOp op, DType operands, DType result, const Scalar *c
         apply_to_floats(op, x, y, count, out);
     else
         apply_to_integers(op, dtype_kind(operands) == KIND_SIGNED, x, y, count, out);
-    if (!scalar_op_compares(op))
+    if (!scalar_op_compares(op) && op != OP_SIGN && op != OP_MIN && op != OP_MAX)
         narrow(result, count, out);
 }
 

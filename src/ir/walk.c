@@ -44,7 +44,8 @@ Walk walk_broadcast(Shape shape, Tensor *const *tensors, int count)
         for (int t = 0; t < count; t++) {
             Shape own = tensors[t]->shape;
 
-            loop.stride[t] = own.dim[axis] == 1 ? 0 : shape_span(own, axis + 1, own.rank);
+            loop.stride[t] =
+                own.rank == 0 || own.dim[axis] == 1 ? 0 : shape_span(own, axis + 1, own.rank);
         }
         walk_add(&walk, loop);
     }

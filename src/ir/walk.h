@@ -25,7 +25,7 @@ typedef struct {
 void walk_add(Walk *walk, WalkLoop loop);
 /* Moves to the next row. After the last it is back at the first, and the result is false. */
 bool walk_next(Walk *walk);
-/* Over `shape`, through tensors that broadcast to it and have at least its rank. */
+/* Over `shape`, through scalars, and tensors whose leading axes broadcast to it. */
 Walk walk_broadcast(Shape shape, Tensor *const *tensors, int count);
 /* The row-major position of the first element that an access reads. */
 int64_t access_first(const Access *access, Shape operand);

@@ -90,7 +90,7 @@ bool tabulate_by_channel(Tensor *channels, Tensor *constant, Scalar *table)
     Shape both = channels->shape;
 
     for (int axis = 0; axis < both.rank; axis++)
-        if (both.dim[axis] == 1)
+        if (both.dim[axis] == 1 && axis < constant->shape.rank)
             both.dim[axis] = constant->shape.dim[axis];
 
     Walk walk = walk_broadcast(both, (Tensor *[]){channels, constant}, 2);

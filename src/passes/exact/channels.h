@@ -12,8 +12,8 @@ NEVER_NULL Tensor *number_channels(Shape shape);
 /* The pattern of v, a reshape, view, pad or pool, given that of its operand. NULL if v pads or
  * pools an axis along which the pattern varies. */
 Tensor *follow_pattern(const Value *v, Tensor *pattern);
-/* Stores in table[c] what `constant`, of the same rank, holds wherever `channels` is c. False if
- * that is not one number. */
+/* Stores in table[c] what `constant`, a scalar or of the same rank, holds wherever `channels` is c.
+ * False if that is not one number. */
 bool tabulate_by_channel(Tensor *channels, Tensor *constant, Scalar *table);
 
 #endif

@@ -94,9 +94,11 @@ static Value *build_step(Builder *b, const Coded *coded, Ramp ramp, int64_t low,
 }
 
 /* base + stride * (i - first), with i as in a Ramp. */
-static Value *build_ramp(Builder *b, const Coded *coded, Ramp ramp, int64_t base, int64_t stride,
+static Value *build_ramp(Graph *graph, const Coded *coded, Ramp ramp, int64_t base, int64_t stride,
                          DType dtype)
 {
+    /* A code belongs to the node that quantizes, whichever node asks for it. */
+    Builder *b = &(Builder){graph, coded->source->origin};
     Levels levels = coded->levels;
     Value *x = coded->source;
     int64_t low = level(levels, ramp.first), high = level(levels, ramp.last);
@@ -132,7 +134,7 @@ Value *build_entries(Builder *b, const Coded *coded)
 {
     Ramp ramp = outline(coded);
 
-    return build_ramp(b, coded, ramp, (int64_t)ramp.start, (int64_t)ramp.rise, coded->dtype);
+    return build_ramp(b->graph, coded, ramp, (int64_t)ramp.start, (int64_t)ramp.rise, coded->dtype);
 }
 
 /* Codes whose zero is 0, if the ramp passes through 0 at a step or halfway between two. */
@@ -184,7 +186,7 @@ Code build_code(Builder *b, const Coded *coded)
             code = rebase(code, 0);
         dtype = fits_in(code.levels, I8) ? I8 : U8;
     }
-    code.value = build_ramp(b, coded, ramp, code.levels.min, code.levels.step, dtype);
+    code.value = build_ramp(b->graph, coded, ramp, code.levels.min, code.levels.step, dtype);
     return code;
 }
 

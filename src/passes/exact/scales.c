@@ -157,13 +157,13 @@ static Affine extend(Builder *b, Affine before, const Value *v)
 static void find_chains(Scaler *s, const Graph *graph)
 {
     Builder *b = &s->scratch;
-    Affine start = {NULL, build_scalar(b, F64, 1), build_scalar(b, F64, 0), 0, false};
+    Value *one = build_scalar(b, F64, 1), *zero = build_scalar(b, F64, 0);
 
     FOR_EACH_VALUE (v, graph) {
         if (!is_link(s, v))
             continue;
-        start.base = v->arg[variable_operand(v)];
 
+        Affine start = {v->arg[variable_operand(v)], one, zero, 0, false};
         Affine *before = &s->affine[start.base->id], *own = &s->affine[v->id];
 
         if (before->base && s->uses[start.base->id] == 1) {
@@ -175,13 +175,13 @@ static void find_chains(Scaler *s, const Graph *graph)
     }
 }
 
-/* base * scale by scaling weights, or NULL. */
+/* base * scale by scaling weights, or NULL. Few-level weights stay so, for the back end to pack. */
 static Value *build_scaled_layer(Scaler *s, const Value *base, Value *scale)
 {
     const Value *layer = base->prim == PRIM_RESHAPE ? base->arg[0] : base;
     Weights weights;
 
-    if (s->uses[base->id] > 1 || s->uses[layer->id] > 1 ||
+    if (s->uses[base->id] > 1 || s->uses[layer->id] > 1 || has_few_level_weights(layer) ||
         !match_weights(rewritten(&s->rw, layer), &weights))
         return NULL;
 
@@ -198,27 +198,21 @@ static Value *build_scaled_layer(Scaler *s, const Value *base, Value *scale)
     return scaled;
 }
 
-static bool is_all(const Value *constant, double number)
-{
-    return sizes_within(constant, INFINITY, 0) ? number == 0 : is_number(constant, number);
-}
-
 static Value *build_affine(Scaler *s, const Value *v)
 {
     const Affine *affine = &s->affine[v->id];
-    bool scales = !is_all(affine->scale, 1);
+    bool scales = !is_number(affine->scale, 1);
     Value *x = scales ? build_scaled_layer(s, affine->base, affine->scale) : NULL;
     Builder *b = rewrite_at(&s->rw, v);
 
-    /* Alone, only a division has anything to gain. */
-    if (!x && affine->length == 1 && v->op != OP_DIV)
+    if (!x && affine->length == 1)
         return rewrite_copy(&s->rw, v);
     if (!x && scales)
         x = build_binary(b, OP_MUL, rewritten(&s->rw, affine->base),
                          build_cast(b, build_like(b, affine->scale, NULL), v->dtype));
     if (!x)
         x = rewritten(&s->rw, affine->base);
-    if (is_all(affine->offset, 0))
+    if (sizes_within(affine->offset, 0, 0))
         return x;
     return build_binary(b, OP_ADD, x, build_cast(b, build_like(b, affine->offset, NULL), v->dtype));
 }

@@ -2,6 +2,7 @@
 
 #include "support/integer.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Floats are ranked by their bits. Denormals get no rank: a step there would be flushed to 0 on
@@ -95,9 +96,9 @@ static void bisect(Search *s, Levels codes, int64_t height, int64_t *first)
             s->rank[c] = min_i64(first[c] + stride, s->count) - 1;
         evaluate(s, s->chain->length);
         for (int c = 0; c < channels; c++) {
-            int64_t code = (int64_t)s->result[c];
+            double start = (double)(s->flip[c] ? codes.max : codes.min);
 
-            if ((s->flip[c] ? codes.max - code : code - codes.min) < height)
+            if (fabs(s->result[c] - start) < (double)height)
                 first[c] = s->rank[c] + 1;
         }
     }

@@ -21,6 +21,7 @@ typedef struct {
     /* By old id: */
     int *uses;
     int *code_uses; /* by maps that only make another code of it */
+    bool *folded;
     Flipped *flipped;
 } Folder;
 
@@ -118,6 +119,22 @@ static Value *build_flip(Folder *f, const Chain *chain, const Staircase *stairs,
     return build_select(b, flip, build_cast(b, mirrored, I8), code);
 }
 
+/* A short sum has few levels by itself, and so has whatever follows a code that is folded. */
+static bool quantizes_first(const Folder *f, const Chain *chain)
+{
+    bool quantizes = false;
+
+    for (int i = 0; i < chain->length; i++) {
+        const Value *v = chain->link[i].value;
+
+        if (f->folded[v->id])
+            return false;
+        quantizes |= has_jumps(v) && (dtype_is_float(v->arg[0]->dtype) || v->dtype == BOOL ||
+                                      v->prim == PRIM_THRESHOLD || is_map(v, OP_SIGN));
+    }
+    return quantizes;
+}
+
 static void fold_chain(Folder *f, Value *end)
 {
     Chain chain;
@@ -132,11 +149,12 @@ static void fold_chain(Folder *f, Value *end)
 
     /* A float sum may be NaN, which a float result has to show. */
     if (chain.sum->shape.rank < MAX_RANK && !(on_floats && dtype_is_float(end->dtype)) &&
-        find_staircase(&chain, sums, codes, &stairs)) {
+        quantizes_first(f, &chain) && find_staircase(&chain, sums, codes, &stairs)) {
         if (!on_floats || chain.pool < chain.length || stairs.levels.step > codes.step) {
             Value *code = build_flip(f, &chain, &stairs, build_staircase(f, &chain, &stairs));
 
             rewrite_replace(&f->rw, end, build_cast(&f->rw.b, code, end->dtype));
+            f->folded[end->id] = true;
         }
         staircase_free(&stairs);
     }
@@ -215,6 +233,7 @@ Graph *fold_thresholds(const Graph *graph)
                 .old_levels = levels_begin(graph),
                 .uses = graph_use_counts(graph),
                 .code_uses = NEW_ARRAY(int, count),
+                .folded = NEW_ARRAY(bool, count),
                 .flipped = NEW_ARRAY(Flipped, count)};
 
     f.new_levels = levels_begin(f.rw.b.graph);
@@ -236,6 +255,7 @@ Graph *fold_thresholds(const Graph *graph)
     levels_end(f.new_levels);
     free(f.uses);
     free(f.code_uses);
+    free(f.folded);
     free(f.flipped);
     return rewrite_end(&f.rw);
 }

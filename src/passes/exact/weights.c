@@ -75,16 +75,44 @@ Value *build_with_weights(Builder *b, const Weights *weights, Value *input, Valu
     return build_contract(b, input, tensor, dtype, weights->contract->shape, &weights->nest);
 }
 
+/* Neighbours in memory, [first, end), that belong to one channel. */
+typedef struct {
+    int64_t channel, first, end;
+} Run;
+
+#define FOR_EACH_RUN(run, weights)                                                                 \
+    for (int64_t row_ = 0, channels_ = (weights)->channels, inner_ = (weights)->inner;             \
+         row_ < (weights)->outer; row_++)                                                          \
+        for (Run run = {0, row_ * channels_ * inner_, (row_ * channels_ + 1) * inner_};            \
+             run.channel < channels_; run = (Run){run.channel + 1, run.end, run.end + inner_})
+
+/* As a map would, but several times faster. */
+static Tensor *multiply_codes(const Weights *weights, const int8_t *factors)
+{
+    Tensor *products = tensor_new(I8, weights->tensor->shape);
+    const int8_t *from = weights->tensor->data;
+    int8_t *to = products->data;
+
+    FOR_EACH_RUN (run, weights)
+        for (int64_t i = run.first; i < run.end; i++)
+            to[i] = (int8_t)(from[i] * factors[run.channel]);
+    return products;
+}
+
 Value *build_scaled_channels(Builder *b, const Weights *weights, Value *factors)
 {
     Tensor *tensor = weights->tensor;
-    Value *plain = build_const(
-        b, tensor_alias(tensor, 0, SHAPE(weights->outer, weights->channels, weights->inner)));
+    Value *scaled;
 
     factors = build_reshape(b, build_cast(b, factors, tensor->dtype), SHAPE(weights->channels, 1));
-    return build_with_weights(
-        b, weights, weights->input,
-        build_reshape(b, build_binary(b, OP_MUL, plain, factors), tensor->shape));
+    if (tensor->dtype == I8) {
+        scaled = build_const(b, multiply_codes(weights, factors->tensor->data));
+    } else {
+        Shape plain = SHAPE(weights->outer, weights->channels, weights->inner);
+
+        scaled = build_binary(b, OP_MUL, build_const(b, tensor_alias(tensor, 0, plain)), factors);
+    }
+    return build_with_weights(b, weights, weights->input, build_reshape(b, scaled, tensor->shape));
 }
 
 /* A scale times a code, with a batch norm folded in, has been rounded twice; so has the weight that
@@ -98,29 +126,23 @@ typedef struct {
     float least; /* size other than 0 */
 } Extremes;
 
-/* Visits the weights in their order in memory: `i` is the position, `c` the channel. */
-#define FOR_EACH_WEIGHT(i, c, weights)                                                             \
-    for (int64_t row_ = 0, i = 0, inner_ = (weights)->inner, channels_ = (weights)->channels;      \
-         row_ < (weights)->outer; row_++)                                                          \
-        for (int64_t c = 0; c < channels_; c++)                                                    \
-            for (int64_t end_ = i + inner_; i < end_; i++)
-
 static Extremes *find_extremes(const Weights *weights, const float *data)
 {
     Extremes *all = NEW_ARRAY(Extremes, weights->channels);
 
     for (int64_t c = 0; c < weights->channels; c++)
         all[c].least = INFINITY;
-    FOR_EACH_WEIGHT(i, c, weights)
-    {
-        float w = data[i], size = fabsf(w);
+    FOR_EACH_RUN (run, weights) {
+        Extremes e = all[run.channel];
 
-        if (w < all[c].low)
-            all[c].low = w;
-        if (w > all[c].high)
-            all[c].high = w;
-        if (size < all[c].least && w != 0)
-            all[c].least = size;
+        for (int64_t i = run.first; i < run.end; i++) {
+            float w = data[i], size = w == 0 ? INFINITY : fabsf(w);
+
+            e.low = w < e.low ? w : e.low;
+            e.high = w > e.high ? w : e.high;
+            e.least = size < e.least ? size : e.least;
+        }
+        all[run.channel] = e;
     }
     return all;
 }
@@ -173,27 +195,29 @@ static bool set_scale(WeightCodes *codes, int64_t c, Extremes e, double scale)
 static bool encode(const Weights *weights, const float *data, WeightCodes *codes, bool *misfit)
 {
     int8_t *restrict out = codes->codes->data;
-    int64_t *restrict sum = codes->sum;
     float *inverse = NEW_ARRAY(float, weights->channels);
     bool fits = true;
 
     for (int64_t c = 0; c < weights->channels; c++) {
         inverse[c] = (float)(1 / codes->scale[c]);
-        sum[c] = 0;
+        codes->sum[c] = 0;
     }
-    FOR_EACH_WEIGHT(i, c, weights)
-    {
-        float ratio = data[i] * inverse[c], whole = nearest_whole(ratio);
+    FOR_EACH_RUN (run, weights) {
+        int64_t c = run.channel, sum = 0;
 
-        /* The inverse and the product add a rounding each. */
-        if (fabsf(ratio - whole) <= (WEIGHT_TOLERANCE + 2 * 0x1p-24F) * fabsf(whole) &&
-            fabsf(whole) <= LARGEST_CODE) {
+        for (int64_t i = run.first; i < run.end; i++) {
+            float ratio = data[i] * inverse[c], whole = nearest_whole(ratio);
+
+            /* The inverse and the product add a rounding each. NaN and infinity fail. */
+            if (!(fabsf(ratio - whole) <= (WEIGHT_TOLERANCE + 2 * 0x1p-24F) * fabsf(whole))) {
+                misfit[c] = true;
+                fits = false;
+                break;
+            }
             out[i] = (int8_t)((int)whole - codes->shift[c]);
-            sum[c] += (int)whole;
-        } else {
-            misfit[c] = true;
-            fits = false;
+            sum += (int)whole;
         }
+        codes->sum[c] += sum;
     }
     free(inverse);
     return fits;
