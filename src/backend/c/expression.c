@@ -244,6 +244,11 @@ static void print_address(Printer *p, const Address *address)
 
 void print_pointer(Printer *p, const Address *address, const Buffer *parameter)
 {
+    /* An empty buffer may lie where another starts, which compilers take for an overlap. */
+    if (parameter->count == 0) {
+        text_print(p->out, "NULL");
+        return;
+    }
     if (!is_stored_as(parameter->dtype, address->buffer))
         text_print(p->out, "(%s%s *)", parameter->written ? "" : "const ",
                    element_type(parameter->dtype));

@@ -133,10 +133,20 @@ static void print_statement(Body *body, const Node *node, int depth)
     text_print(p->out, ";");
 }
 
+static bool needs_line(const Body *body, const Node *node)
+{
+    const Node *value = node->arg[1];
+    bool assigns_itself = node->kind == NODE_SET && body->nested[value->id] &&
+                          value->kind == NODE_GET && value->arg[0] == node->arg[0];
+
+    return !body->nested[node->id] && !assigns_itself && node->kind != NODE_PREFETCH &&
+           node->kind != NODE_PROBE;
+}
+
 static void print_block(Body *body, const Block *block, int depth)
 {
     for (const Node *node = block->first; node; node = node->next) {
-        if (body->nested[node->id] || node->kind == NODE_PREFETCH || node->kind == NODE_PROBE)
+        if (!needs_line(body, node))
             continue;
         text_print(body->printer->out, "%*s", 4 * depth, "");
         print_statement(body, node, depth);
@@ -146,12 +156,16 @@ static void print_block(Body *body, const Block *block, int depth)
 
 static void mark_parameters(const Node *node, void *used)
 {
-    const Address *address;
+    const Address *addresses;
+    int count = node->kind == NODE_PREFETCH ? 0 : node_addresses(node, &addresses);
 
-    for (int left = node_addresses(node, &address); left > 0; left--, address++)
-        if (node->kind != NODE_PREFETCH && address->buffer &&
-            address->buffer->kind == BUFFER_PARAMETER)
-            ((bool *)used)[address->buffer->id] = true;
+    for (int i = 0; i < count; i++) {
+        const Buffer *buffer = addresses[i].buffer;
+        bool as_null = node->kind == NODE_CALL && node->callee->parameters.at[i]->count == 0;
+
+        if (buffer && buffer->kind == BUFFER_PARAMETER && !as_null)
+            ((bool *)used)[buffer->id] = true;
+    }
 }
 
 static void print_head(Body *body, const Function *f)
