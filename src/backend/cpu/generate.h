@@ -36,11 +36,6 @@ void generate_sort(Lowering *l, const Value *v, const Storage *to);
 void generate_scan(Lowering *l, const Value *v);
 
 /* lower.c: a function of the inputs, the outputs and a workspace, for a kernel to call */
-typedef struct {
-    const Function *function;
-    int64_t workspace_bytes;
-} Routine;
-
 Routine lower_routine(Lowering *l, const Graph *graph);
 
 /* How many lanes a kernel for v works on when it fills `to`. */

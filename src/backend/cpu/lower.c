@@ -199,7 +199,7 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
 Routine lower_routine(Lowering *l, const Graph *graph)
 {
     int64_t bytes_before = program_constant_bytes(l->program);
-    Routine routine = lower_graph(graph, l->plan.options, &(Lowered){.program = l->program}, false);
+    Routine routine = cpu_lower_routine(l->program, graph, l->plan.options);
 
     current_step(l)->weight_bytes += program_constant_bytes(l->program) - bytes_before;
     return routine;
@@ -225,6 +225,11 @@ Lowered cpu_lower(const Graph *graph, const LowerOptions *options)
     assert(entry.function == program->functions.at[program->functions.count - 1]);
     program->workspace_bytes = entry.workspace_bytes;
     return lowered;
+}
+
+Routine cpu_lower_routine(Program *program, const Graph *graph, const LowerOptions *options)
+{
+    return lower_graph(graph, options, &(Lowered){.program = program}, false);
 }
 
 void lowered_free(Lowered *lowered)

@@ -10,8 +10,8 @@ typedef struct {
     const Target *target;
     bool prefer_small; /* -Os */
     bool no_winograd;
-    bool unfused;      /* store every value, to test fusion against */
-    bool probes;       /* NODE_PROBE k before step k, and the step count after the last */
+    bool unfused; /* store every value, to test fusion against */
+    bool probes;  /* NODE_PROBE k before step k, and the step count after the last */
 } LowerOptions;
 
 /* One call of the entry function. Its strings last as long as the program. */
@@ -41,5 +41,14 @@ typedef struct {
 /* Takes any graph, and is fastest on what optimise() leaves. */
 Lowered cpu_lower(const Graph *graph, const LowerOptions *options);
 void lowered_free(Lowered *lowered);
+
+/* Its parameters are a graph's inputs, its outputs and then a workspace. */
+typedef struct {
+    const Function *function;
+    int64_t workspace_bytes;
+} Routine;
+
+/* Adds a graph to a program whose entry is the caller's to write. */
+Routine cpu_lower_routine(Program *program, const Graph *graph, const LowerOptions *options);
 
 #endif
