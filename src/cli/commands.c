@@ -7,7 +7,8 @@
 #include <string.h>
 
 /* The options of the pipeline, which every command that compiles a model takes. */
-#define PIPELINE (TAKES(MODEL) | TAKES(CODE) | TAKES(DATA) | TAKES(LOSSY) | TAKES(REPORT))
+#define PIPELINE                                                                                   \
+    (TAKES(MODEL) | TAKES(CODE) | TAKES(ACCELERATOR) | TAKES(DATA) | TAKES(LOSSY) | TAKES(REPORT))
 
 const Command commands[] = {
     {.name = "compile",
@@ -51,6 +52,13 @@ const Command commands[] = {
      .examples = "  nnc info model.onnx\n",
      .groups = PIPELINE,
      .run = info_command},
+    {.name = "schedule",
+     .usage = "schedule MODEL --accel NAME",
+     .help = "estimate cycles and energy on an accelerator of\n"
+             "processing elements; MODEL may be a layer table",
+     .examples = "  nnc schedule model.onnx --accel=tetris --batch=16 --report=costs.csv\n",
+     .groups = (PIPELINE & ~TAKES(CODE)) | TAKES(SCHEDULE),
+     .run = schedule_command},
 };
 const int command_count = COUNT_OF(commands);
 
@@ -107,6 +115,8 @@ void print_help(const Command *command)
         print_output_kinds();
     if (groups & TAKES(CODE))
         print_targets();
+    if (groups & TAKES(ACCELERATOR))
+        print_accelerators();
     printf("\nExamples:\n");
     for (const Command *c = first; c < end; c++)
         printf("%s", c->examples);

@@ -31,5 +31,6 @@ void check_command(const Options *options);
 void eval_command(const Options *options);
 void bench_command(const Options *options);
 void info_command(const Options *options);
+void schedule_command(const Options *options);
 
 #endif

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "backend/accel/tetris/machine.h"
 #include "cli/commands.h"
 #include "support/spelling.h"
 
@@ -98,6 +99,20 @@ static const Option option_table[] = {
     {"-Os", NULL, GROUP_CODE, INTO(read_flag, prefer_small),
      .help = "prefer small weights and workspace to speed"},
 
+    {"--accel", "NAME[,KEY=VALUE...]", GROUP_ACCELERATOR, INTO(read_string, accelerator.text),
+     .help = "a simulated accelerator: a preset or a JSON file"},
+    {"--search", "KIND", GROUP_ACCELERATOR, INTO(read_string, search),
+     .help = "of loop blockings: bypass (default), exhaustive or\nexhaustive-nobypass"},
+    {"--partition", "KIND", GROUP_ACCELERATOR, INTO(read_string, partition),
+     .help = "of layers over engines: hybrid (default) or baseline"},
+
+    {"--batch", "N", GROUP_SCHEDULE, INTO(read_positive, batch),
+     .help = "default, the model's own; for a table, the machine's"},
+    {"--simulate", NULL, GROUP_SCHEDULE, INTO(read_flag, simulate),
+     .help = "also count DRAM accesses and hops in the simulator"},
+    {"--sweep", NULL, GROUP_SCHEDULE, INTO(read_flag, sweep),
+     .help = "try each split of area between elements and buffer"},
+
     {"--data", "FILE", GROUP_DATA, INTO(read_string, data),
      .help = "samples along axis 0: .npy, IDX, TensorProto or CSV"},
     {"--labels", "FILE", GROUP_DATA, INTO(read_string, labels), .help = "the class of each sample"},
@@ -159,6 +174,12 @@ void blame_usage(void (*action)(void *), void *argument)
         (void)fprintf(stderr, "%s\n", message);
         exit_for_usage();
     }
+}
+
+bool changes_model(const Options *options)
+{
+    return options->shapes.count || options->constants.count || options->data ||
+           options->trains.count || options->binarized.count;
 }
 
 bool has_ending(const char *path, const char *ending)
@@ -281,6 +302,11 @@ static void check_against_command(Options *options, const bool *given)
             usage_error("%s has no meaning for 'nnc %s'", option_table[i].name, command->name);
     if (!options->data && (options->labels || options->samples))
         usage_error("%s needs --data=FILE", options->labels ? "--labels" : "--samples");
+    if (options->accelerator.text)
+        options->accelerator = read_accelerator(options->accelerator.text);
+    if ((options->search || options->partition) && options->accelerator.family != &tetris_family)
+        usage_error("%s needs a machine of processing elements; try --accel=tetris",
+                    options->search ? "--search" : "--partition");
 }
 
 Options parse_options(int argc, char **argv)
@@ -304,6 +330,7 @@ Options parse_options(int argc, char **argv)
 void options_free(Options *options)
 {
     free(options->operands.at);
+    accelerator_free(&options->accelerator);
     for (int i = 0; i < COUNT_OF(option_table); i++)
         if (option_table[i].read == read_repeated)
             free(((Strings *)((char *)options + option_table[i].offset))->at);

@@ -2,6 +2,7 @@
 #ifndef NNC_CLI_OPTIONS_H
 #define NNC_CLI_OPTIONS_H
 
+#include "cli/accelerator.h"
 #include "support/diagnostic.h"
 
 #include <stdbool.h>
@@ -14,6 +15,8 @@
     X(REPORT, "Report options")                                                                    \
     X(MODEL, "Model options")                                                                      \
     X(CODE, "Code options")                                                                        \
+    X(ACCELERATOR, "Accelerator options")                                                          \
+    X(SCHEDULE, "Schedule options")                                                                \
     X(DATA, "Data options")                                                                        \
     X(LOSSY, "Lossy options")                                                                      \
     X(GENERAL, "General options")
@@ -38,6 +41,10 @@ typedef struct {
     Strings shapes, constants;
     const char *name, *target, *cpu, *features;
     bool prefer_small, no_winograd;
+    Accelerator accelerator;
+    const char *search, *partition;
+    int64_t batch; /* 0 for the default */
+    bool sweep, simulate;
     const char *data, *labels;
     double data_scale, data_offset;
     int64_t samples; /* 0 for all */
@@ -59,6 +66,9 @@ void print_options(unsigned groups);
 _Noreturn void usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Runs `action`, and makes a wrong usage of what it rejects. */
 void blame_usage(void (*action)(void *), void *argument);
+
+/* Whether any option that binds an input or transforms weights is given. */
+bool changes_model(const Options *options);
 
 bool has_ending(const char *path, const char *ending);
 

@@ -19,6 +19,7 @@ static void (*const transforms[])(Job *job) = {
 };
 
 static const Simulator *const simulators[] = {
+    &tetris_simulator,
     NULL,
 };
 
@@ -173,7 +174,7 @@ static void list_free_inputs(Job *job)
     free(weights);
 }
 
-Job *job_open(const Options *options)
+Job *job_new(const Options *options)
 {
     Job *job = NEW(Job);
 
@@ -182,9 +183,21 @@ Job *job_open(const Options *options)
     job->report.title = options->model;
     blame_usage(resolve_target, job);
     check_report_names(options);
-    job->model = read_model(options->model);
+    return job;
+}
+
+void job_take_model(Job *job, Model *model)
+{
+    job->model = model;
     bind_inputs(job);
     list_free_inputs(job);
+}
+
+Job *job_open(const Options *options)
+{
+    Job *job = job_new(options);
+
+    job_take_model(job, read_model(options->model));
     return job;
 }
 

@@ -36,7 +36,10 @@ typedef struct {
 
 /* job_open() and job_import(), for a command that has no inputs to look at in between. */
 Job *job_start(const Options *options);
-/* Checks the options and reads the model. */
+/* Checks the options, and reads no model. */
+Job *job_new(const Options *options);
+void job_take_model(Job *job, Model *model);
+/* Those two, on the model that the options name. */
 Job *job_open(const Options *options);
 /* What --shape or --const says of an input, or NULL. */
 const InputBinding *find_binding(const Job *job, const char *input);
@@ -68,6 +71,8 @@ typedef struct {
     /* Returns self-contained C, and fills in the job's header, summary and report. */
     Text (*generate)(Job *job);
 } Simulator;
+
+extern const Simulator tetris_simulator;
 
 /* NULL where the code is for a processor. */
 const Simulator *chosen_simulator(const Options *options);

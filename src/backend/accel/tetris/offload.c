@@ -1,0 +1,361 @@
+#include "backend/accel/tetris/offload.h"
+
+#include "backend/accel/tetris/product.h"
+#include "backend/accel/tetris/unroll.h"
+#include "ir/compose.h"
+#include "ir/layer.h"
+#include "ir/rewrite.h"
+
+enum {
+    /* A dense layer on maps up to this side is a convolution whose filter covers them. Every
+     * preset's array has that many rows. */
+    MAX_FLATTENED_SIDE = 12,
+    /* A reduction over a whole map wider than this is a statistic, not a window for registers. */
+    MAX_POOLED_SIDE = 64
+};
+
+/* Where a value's row-major elements lie in the vaults: as [images, channels, rows, columns], in
+ * the outputs of some layers. Elementwise work and reshapes leave them there. */
+typedef struct {
+    int64_t images, channels, size[SIM_AXES];
+    int *sources, source_count;
+} Placement;
+
+typedef struct {
+    Offload offload;
+    Rewriter rw;
+    Arena arena;
+    const Placement **placement; /* by id; NULL where the host has rearranged a value */
+    bool *varies;                /* by id: it depends on an input */
+} Splitter;
+
+/* The simulator's type that holds all values of `dtype`. */
+static bool working_type(DType dtype, SimType *type)
+{
+    if (dtype_is_float(dtype))
+        *type = dtype == F64 ? SIM_DOUBLE : SIM_FLOAT;
+    else
+        *type = dtype == U32 || dtype == I64 ? SIM_INT64 : SIM_INT32;
+    return dtype != BOOL && dtype != U64;
+}
+
+static const Placement *place(Splitter *s, int layer, int64_t images)
+{
+    const SimShape *shape = &s->offload.network.layers.at[layer].shape;
+    Placement placement = {images,
+                           output_channels(shape),
+                           {shape->axis[SIM_ROWS].output, shape->axis[SIM_COLUMNS].output},
+                           arena_copy(&s->arena, &layer, 1, sizeof layer),
+                           1};
+
+    return arena_copy(&s->arena, &placement, 1, sizeof placement);
+}
+
+static bool same_maps(const Placement *a, const Placement *b)
+{
+    return a->images == b->images && a->size[0] == b->size[0] && a->size[1] == b->size[1];
+}
+
+/* The channels of several placements of the same maps, one after another. */
+static const Placement *join(Splitter *s, const Placement *const *parts, int count)
+{
+    Placement *joined = arena_copy(&s->arena, parts[0], 1, sizeof *joined);
+    int sources = 0;
+
+    for (int i = 0; i < count; i++)
+        sources += parts[i]->source_count;
+    joined->sources = ARENA_ARRAY(&s->arena, int, sources);
+    joined->channels = joined->source_count = 0;
+    for (int i = 0; i < count; i++) {
+        joined->channels += parts[i]->channels;
+        for (int j = 0; j < parts[i]->source_count; j++)
+            joined->sources[joined->source_count++] = parts[i]->sources[j];
+    }
+    return joined;
+}
+
+static const Placement *placement_of_concat(Splitter *s, const Value *v)
+{
+    const Placement **parts = ARENA_ARRAY(&s->arena, const Placement *, v->arg_count);
+
+    for (int i = 0; i < v->arg_count; i++) {
+        parts[i] = s->placement[v->arg[i]->id];
+        if (!parts[i] || !same_maps(parts[i], parts[0]) ||
+            parts[i]->images != shape_span(v->shape, 0, v->axis))
+            return NULL;
+    }
+    return join(s, parts, v->arg_count);
+}
+
+static const Placement *placement_on_host(Splitter *s, const Value *v)
+{
+    if (v->prim == PRIM_CONCAT)
+        return placement_of_concat(s, v);
+    if (v->prim != PRIM_MAP && v->prim != PRIM_THRESHOLD && v->prim != PRIM_RESHAPE)
+        return NULL;
+    for (int i = 0; i < v->arg_count; i++)
+        if (s->placement[v->arg[i]->id] && shape_count(v->arg[i]->shape) == shape_count(v->shape))
+            return s->placement[v->arg[i]->id];
+    return NULL;
+}
+
+/* Where a layer finds x. If x is not in the vaults in the shape that it needs, the host lays it
+ * out as an input. */
+static const Placement *fetch(Splitter *s, const Value *x, const SimShape *shape)
+{
+    const Placement *known = s->placement[x->id];
+    Placement wanted = {shape->images, shape->groups * shape->inputs,
+                        .size = {shape->axis[SIM_ROWS].input, shape->axis[SIM_COLUMNS].input}};
+
+    if (known && same_maps(known, &wanted))
+        return known;
+
+    int input = network_add_input(&s->offload.network, x->origin, wanted.channels, wanted.size[0],
+                                  wanted.size[1]);
+    const Placement *fresh = place(s, input, shape->images);
+
+    if (!known)
+        s->placement[x->id] = fresh;
+    return fresh;
+}
+
+/* Hands the operands, which are of the host's graph, to the accelerator, and returns its result in
+ * v's type and of that shape. */
+static Value *call(Splitter *s, const Value *v, TetrisLayer layer, Value *const *operands,
+                   Shape shape)
+{
+    static const DType dtypes[] = {
+        [SIM_FLOAT] = F32, [SIM_DOUBLE] = F64, [SIM_INT32] = I32, [SIM_INT64] = I64};
+    Builder *b = &s->rw.b;
+    OffloadCall made = {0};
+
+    layer.origin = v->origin;
+    made.layer = network_add(&s->offload.network, layer);
+    working_type(v->dtype, &made.type);
+    for (int i = 0; i < OPERAND_COUNT; i++) {
+        Value *x = build_cast(b, build_cast(b, operands[i], v->dtype), dtypes[made.type]);
+
+        made.operand[i] = x->prim == PRIM_RESHAPE ? x->arg[0] : x; /* the same elements */
+    }
+    made.result = build_input(b, "ofmaps", dtypes[made.type], shape);
+    LIST_PUSH(s->offload.calls, made);
+    return build_cast(b, made.result, v->dtype);
+}
+
+/* The same for a layer that reads `from` in place, and whose result is v as it stands. */
+static void call_in_place(Splitter *s, const Value *v, TetrisKind kind, SimShape shape,
+                          const Placement *from, Value *const *operands)
+{
+    TetrisLayer layer = {
+        .kind = kind, .shape = shape, .sources = from->sources, .source_count = from->source_count};
+
+    rewrite_replace(&s->rw, v, call(s, v, layer, operands, v->shape));
+    s->placement[v->id] = place(s, s->offload.network.layers.count - 1, shape.images);
+}
+
+/* A window of one axis slides down the rows, where the array has elements for it. */
+static void set_window(SimShape *shape, const Window *window, Shape input)
+{
+    shape->axis[SIM_ROWS] = shape->axis[SIM_COLUMNS] = pointwise_axis(1);
+    for (int a = 0; a < window->rank; a++) {
+        int64_t size = input.dim[2 + a], span = (window->size[a] - 1) * window->dilation[a] + 1;
+        int64_t room = window->before[a] + size + window->after[a] - span;
+
+        shape->axis[a] = (SimAxis){size,
+                                   room / window->stride[a] + 1,
+                                   window->size[a],
+                                   window->stride[a],
+                                   window->dilation[a],
+                                   window->before[a]};
+    }
+}
+
+static Value *padding_of(Splitter *s, const Value *v, const Value *fill)
+{
+    return fill ? rewritten(&s->rw, fill) : build_scalar(&s->rw.b, v->dtype, 0);
+}
+
+/* Lets a dense layer read flattened maps where they lie. Its weights keep their order. */
+static void unflatten(SimShape *shape, const Placement *input)
+{
+    if (!input || input->images != shape->images || input->size[0] > MAX_FLATTENED_SIDE ||
+        input->size[1] > MAX_FLATTENED_SIDE)
+        return;
+    shape->inputs = input->channels;
+    for (int a = 0; a < SIM_AXES; a++)
+        shape->axis[a].input = shape->axis[a].filter = input->size[a];
+}
+
+static bool offload_layer(Splitter *s, Value *v)
+{
+    Layer layer;
+
+    if (!match_layer(v, &layer) || layer.window.rank > SIM_AXES)
+        return false;
+
+    SimShape shape = {SIM_MULTIPLY_ADD,
+                      layer.rows,
+                      1,
+                      layer.groups,
+                      .inputs = layer.inputs / layer.groups,
+                      .outputs = layer.outputs / layer.groups};
+    TetrisKind kind = layer.groups > 1 && shape.inputs == 1 ? TETRIS_DEPTHWISE : TETRIS_CONV;
+
+    set_window(&shape, &layer.window, layer.input->shape);
+    if (!layer.window.rank) {
+        kind = TETRIS_DENSE;
+        unflatten(&shape, s->placement[layer.input->id]);
+    }
+
+    Value *weights = build_const(&s->rw.b, layer_weights(&layer));
+
+    call_in_place(
+        s, v, kind, shape, fetch(s, layer.input, &shape),
+        (Value *[]){rewritten(&s->rw, layer.input), weights, padding_of(s, v, layer.fill)});
+    return true;
+}
+
+static bool offload_product(Splitter *s, const Value *v)
+{
+    int filters = s->varies[v->arg[0]->id] ? 1 : 0;
+    bool filters_vary = s->varies[v->arg[filters]->id];
+    Builder *b = &s->rw.b;
+    Product product;
+
+    if (!match_product(v, filters, filters_vary ? 1 : s->offload.batch, &product))
+        return false;
+
+    TetrisLayer layer = {
+        .kind = TETRIS_MATMUL, .shape = product.shape, .filters_vary = filters_vary};
+    Value *operands[OPERAND_COUNT];
+
+    operands[OPERAND_IFMAPS] = product_ifmaps(b, &product, rewritten(&s->rw, v->arg[1 - filters]));
+    operands[OPERAND_SECOND] = product_filters(b, &product, rewritten(&s->rw, v->arg[filters]));
+    operands[OPERAND_PADDING] = padding_of(s, v, NULL);
+
+    Value *ofmaps = call(s, v, layer, operands, SHAPE(shape_count(v->shape)));
+
+    rewrite_replace(&s->rw, v, product_result(b, &product, ofmaps));
+    return true;
+}
+
+static bool offload_pool(Splitter *s, Value *v)
+{
+    bool is_extreme = v->reduction == REDUCE_MIN || v->reduction == REDUCE_MAX;
+    Pool pool;
+
+    if ((!is_extreme && v->reduction != REDUCE_SUM) || !match_pool(v, &pool) ||
+        pool.window.rank > SIM_AXES)
+        return false;
+
+    Shape input = pool.input->shape;
+    SimShape shape = {SIM_ADD, input.dim[0], 1, input.dim[1], .inputs = 1, .outputs = 1};
+
+    if (is_extreme)
+        shape.operation = v->reduction == REDUCE_MIN ? SIM_MIN : SIM_MAX;
+    set_window(&shape, &pool.window, input);
+    if (shape_count(v->shape) == shape.images * shape.groups &&
+        (pool.window.rank == 1 || shape.axis[SIM_COLUMNS].filter > MAX_POOLED_SIDE))
+        return false;
+
+    Value *padding = padding_of(s, v, pool.fill);
+
+    call_in_place(s, v, TETRIS_POOL, shape, fetch(s, pool.input, &shape),
+                  (Value *[]){rewritten(&s->rw, pool.input), padding, padding});
+    return true;
+}
+
+/* A residual sum joins two tensors that are in the vaults, from different layers. */
+static bool offload_sum(Splitter *s, const Value *v)
+{
+    const Placement *parts[] = {s->placement[v->arg[0]->id], s->placement[v->arg[1]->id]};
+
+    if (!parts[0] || !parts[1] || parts[0] == parts[1] || !same_maps(parts[0], parts[1]) ||
+        !shape_equal(v->arg[0]->shape, v->arg[1]->shape))
+        return false;
+
+    SimShape shape = {SIM_ADD,
+                      parts[0]->images,
+                      2,
+                      parts[0]->channels,
+                      1,
+                      1,
+                      {pointwise_axis(parts[0]->size[0]), pointwise_axis(parts[0]->size[1])}};
+
+    call_in_place(s, v, TETRIS_SUM, shape, join(s, parts, 2),
+                  (Value *[]){rewritten(&s->rw, v->arg[0]), rewritten(&s->rw, v->arg[1]),
+                              padding_of(s, v, NULL)});
+    return true;
+}
+
+static bool offload_value(Splitter *s, Value *v)
+{
+    SimType type;
+
+    if (!s->varies[v->id] || !working_type(v->dtype, &type))
+        return false;
+    rewrite_at(&s->rw, v);
+    if (v->prim == PRIM_CONTRACT)
+        return offload_layer(s, v) || offload_product(s, v);
+    if (v->prim == PRIM_REDUCE)
+        return offload_pool(s, v);
+    return is_map(v, OP_ADD) && offload_sum(s, v);
+}
+
+static void split(Splitter *s, const Graph *graph)
+{
+    Graph *host = s->rw.b.graph;
+
+    FOR_EACH_VALUE (v, graph) {
+        s->varies[v->id] = v->prim == PRIM_INPUT;
+        for (int i = 0; i < v->arg_count; i++)
+            s->varies[v->id] |= s->varies[v->arg[i]->id];
+        if (offload_value(s, v))
+            continue;
+        if (v->prim == PRIM_CONTRACT && s->varies[v->id])
+            warn(v->origin, "the accelerator has no form for this product, so it runs on the host "
+                            "and is left out of the costs");
+        rewrite_copy(&s->rw, v);
+        if (v->prim != PRIM_INPUT)
+            s->placement[v->id] = placement_on_host(s, v);
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        graph_add_output(host, graph->outputs.at[i].name,
+                         rewritten(&s->rw, graph->outputs.at[i].value));
+    for (int c = 0; c < s->offload.calls.count; c++)
+        for (int i = 0; i < OPERAND_COUNT; i++)
+            graph_add_output(host, "operand", s->offload.calls.at[c].operand[i]);
+}
+
+static int64_t batch_of(const Graph *graph)
+{
+    Shape shape = graph->inputs.count ? graph->inputs.at[0].value->shape : SCALAR_SHAPE;
+
+    return shape.rank > 1 && shape.dim[0] ? shape.dim[0] : 1;
+}
+
+Offload tetris_offload(const Graph *graph)
+{
+    Graph *flat = unroll_recurrences(graph);
+    Splitter s = {
+        .offload = {.input_count = flat->inputs.count,
+                    .output_count = flat->outputs.count,
+                    .batch = batch_of(flat)},
+        .rw = rewrite_begin(flat),
+    };
+
+    s.placement = ARENA_ARRAY(&s.arena, const Placement *, flat->values.count);
+    s.varies = ARENA_ARRAY(&s.arena, bool, flat->values.count);
+    split(&s, flat);
+    s.offload.host = rewrite_end(&s.rw);
+    arena_free(&s.arena);
+    graph_free(flat);
+    return s.offload;
+}
+
+void offload_free(Offload *offload)
+{
+    network_free(&offload->network);
+    free(offload->calls.at);
+    graph_free(offload->host);
+}

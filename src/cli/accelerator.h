@@ -1,0 +1,24 @@
+/* --accel=NAME[,KEY=VALUE...]: a preset or a machine file, with overrides. */
+#ifndef NNC_CLI_ACCELERATOR_H
+#define NNC_CLI_ACCELERATOR_H
+
+#include "backend/accel/parameter.h"
+
+/* All NULL without --accel. */
+typedef struct {
+    const char *text; /* as given */
+    const MachineFamily *family;
+    void *machine; /* the family's struct */
+    bool *is_set;  /* for each parameter: the user gave it */
+} Accelerator;
+
+/* A fault in the text is a wrong usage, and one in a file is rejected. */
+Accelerator read_accelerator(const char *text);
+void accelerator_free(Accelerator *accelerator);
+bool accelerator_sets(const Accelerator *accelerator, const char *key);
+double accelerator_value(const Accelerator *accelerator, const MachineParameter *parameter);
+
+/* The part of --help on presets and their keys. */
+void print_accelerators(void);
+
+#endif
