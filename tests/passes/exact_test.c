@@ -27,6 +27,7 @@ typedef struct {
 #define QONNX "qonnx.custom_op.general."
 #define BIPOLAR(y, x) " test = GreaterOrEqual(" x ", zero) " y " = Where(test, one, minus) "
 
+/* clang-format off */
 static const Case cases[] = {
     /* Signs, however they are spelt. */
     {"float[4,8]", "w = $sign[8,6]", "s = Sign(x) y = MatMul(s, w)", "3x2", 0},
@@ -44,11 +45,12 @@ static const Case cases[] = {
      "s = Sign(x) t = Mul(s, k) c = Concat <axis = 1> (s, t) y = MatMul(c, w)", "F", 0},
     {"float[4,8]", "", "s = Sign(x) t = Transpose(s) y = MatMul(s, t)", "3x3", 0},
     {"float[4,8]", "w = $real[8,6]", "s = Sign(x) y = MatMul(s, w)", "F", 0},
-    {"float[4,8]", "w = $sign[8,6], float k = {0.3}", "s = Sign(x) t = Add(s, k) y = MatMul(t, w)",
-     "3x2", 1e-5},
+    {"float[4,8]", "w = $sign[8,6], float k = {0.3}",
+     "s = Sign(x) t = Add(s, k) y = MatMul(t, w)", "3x2", 1e-5},
 
     /* Padding with 0, with a code, and with what no code is. */
-    {"float[1,3,4,4]", "w = $sign[6,3,3,3]", BIPOLAR("s", "x") " y = Conv" SAME "(s, w)", "2x2", 0},
+    {"float[1,3,4,4]", "w = $sign[6,3,3,3]",
+     BIPOLAR("s", "x") " y = Conv" SAME "(s, w)", "2x2", 0},
     {"float[1,3,4,4]", "w = $sign[6,3,3,3], int64[8] p = {0,0,1,1,0,0,1,1}",
      BIPOLAR("s", "x") " t = Pad(s, p, minus) y = Conv(t, w)", "2x2", 0},
     {"float[1,3,4,4]", "w = $sign[6,3,3,3], int64[8] p = {0,0,1,1,0,0,1,1}, float k = {0.25}",
@@ -65,32 +67,30 @@ static const Case cases[] = {
 
     /* Batch norm with gammas of both signs and 0, on either side of a pool. */
     {"float[32,5]", "w = $sign[5,6], u = $sign[6,3], " BN,
-     "s = Sign(x) h = MatMul(s, w) n = " NORM("h") " t = Sign(n) y = MatMul(t, u)", "3x2 t 3x2", 0},
+     "s = Sign(x) h = MatMul(s, w) n = " NORM("h") " t = Sign(n) y = MatMul(t, u)",
+     "3x2 t 3x2", 0},
     {"float[2,2,4,4]", "w = $sign[6,2,3,3], u = $sign[2,6,3,3], " BN,
-     "s = Sign(x) h = Conv" SAME
-     "(s, w) n = " NORM("h") " p = " POOL "(n) " BIPOLAR("t", "p") " y = Conv" SAME "(t, u)",
+     "s = Sign(x) h = Conv" SAME "(s, w) "
+     "n = " NORM("h") " p = " POOL "(n) " BIPOLAR("t", "p") " y = Conv" SAME "(t, u)",
      "3x2 t codes 2x2", 0},
     {"float[2,2,4,4]", "w = $sign[6,2,3,3], u = $sign[2,6,3,3], " BN,
-     "s = Sign(x) h = Conv" SAME "(s, w) p = " POOL "(h) n = " NORM("p")
-         BIPOLAR("t", "n") " y = Conv" SAME "(t, u)",
-     "3x2 t codes 2x2", 0},
+     "s = Sign(x) h = Conv" SAME "(s, w) p = " POOL "(h) "
+     "n = " NORM("p") BIPOLAR("t", "n") " y = Conv" SAME "(t, u)", "3x2 t codes 2x2", 0},
     {"float[2,4,4,4]", "w = $sign[6,2,3,3], u = $sign[96,3], " BN,
      "s = Sign(x) h = Conv <group = 2, pads = [1,1,1,1]> (s, w) "
-     "p = MaxPool <kernel_shape = [3,3], pads = [1,1,1,1]> (h) n = " NORM(
-         "p") " t = Sign(n) f = Flatten(t) y = MatMul(f, u)",
-     "3x2 t codes 3x2", 0},
+     "p = MaxPool <kernel_shape = [3,3], pads = [1,1,1,1]> (h) n = " NORM("p") " t = Sign(n) "
+     "f = Flatten(t) y = MatMul(f, u)", "3x2 t codes 3x2", 0},
     {"float[2,2,4,4]",
      "w = $sign[6,2,3,3], u = $sign[2,6,3,3], int64[8] q = {0,0,1,1,0,0,1,1}, " BN,
-     "s = Sign(x) h = Conv" SAME "(s, w) p = " POOL
-     "(h) n = " NORM("p") " t = Sign(n) e = Pad(t, q, one) y = Conv(e, u)",
-     "3x2 t codes flip 3x2", 0},
+     "s = Sign(x) h = Conv" SAME "(s, w) p = " POOL "(h) n = " NORM("p") " t = Sign(n) "
+     "e = Pad(t, q, one) y = Conv(e, u)", "3x2 t codes flip 3x2", 0},
     {"float[2,2,4,4]", "w = $sign[6,2,3,3], u = $sign[2,6,1,1], " BN,
      "h = Conv" SAME "(x, w) p = " POOL "(h) n = " NORM("p") " t = Sign(n) y = Conv(t, u)",
      "F t codes 3x2", 0},
     {"float[2,2,4,4]", "w = $sign[6,2,1,1], u = $sign[6,2], g = $gamma[6]",
      "s = Sign(x) h = Conv(s, w) c = Transpose <perm = [0,2,3,1]> (h) n = Mul(c, g) t = Sign(n) "
-     "y = MatMul(t, u)",
-     "3x2 t 3x2", 0},
+     "y = MatMul(t, u)", "3x2 t 3x2", 0},
+
     /* A sum, and a code, that a shortcut uses too. */
     {"float[32,5]", "w = $sign[5,6], u = $sign[6,6], " BN,
      "s = Sign(x) h = MatMul(s, w) n = " NORM("h") " t = Sign(n) k = MatMul(t, u) y = Add(k, n)",
@@ -98,9 +98,10 @@ static const Case cases[] = {
     {"float[32,5]", "w = $sign[5,6], u = $sign[6,6], " BN,
      "s = Sign(x) h = MatMul(s, w) n = " NORM("h") " t = Sign(n) k = MatMul(t, u) y = Add(k, t)",
      "3x2 t 3x2", 0},
+
     /* Chains that are not monotone, or not by channel. */
-    {"float[32,5]", "w = $sign[5,6]", "s = Sign(x) h = MatMul(s, w) d = Div(one, h) y = Sign(d)",
-     "3x2", 0},
+    {"float[32,5]", "w = $sign[5,6]",
+     "s = Sign(x) h = MatMul(s, w) d = Div(one, h) y = Sign(d)", "3x2", 0},
     {"float[32,5]", "w = $sign[5,6], k = $half[32,6]",
      "s = Sign(x) h = MatMul(s, w) d = Add(h, k) y = Sign(d)", "3x2", 0},
     {"float[32,20]", "w = $sign[20,6], int8 k = {100}",
@@ -109,14 +110,12 @@ static const Case cases[] = {
     /* A few bits. */
     {"float[2,2,4,4]", "w = $small[6,2,3,3], u = $small[2,6,3,3], float half = {0.5}, " BN,
      "s = " QONNX "Quant <signed = 1, narrow = 1> (x, half, zero, two) h = Conv" SAME "(s, w) "
-     "p = " POOL "(h) n = " NORM(
-         "p") " r = Relu(n) t = " QONNX
-              "Quant <signed = 0, narrow = 0> (r, two, zero, two) y = Conv" SAME "(t, u)",
+     "p = " POOL "(h) n = " NORM("p") " r = Relu(n) "
+     "t = " QONNX "Quant <signed = 0, narrow = 0> (r, two, zero, two) y = Conv" SAME "(t, u)",
      "3x4 t codes flip 4x4", 0},
     {"float[32,8]", "w = $bit[8,6], float[1,1] z = {0}, k = $half[6,3]",
-     "s = " QONNX "MultiThreshold(x, z) h = " QONNX "XnorPopcountMatMul(s, w) y = " QONNX
-     "MultiThreshold(h, k)",
-     "t 2x2 t", 0},
+     "s = " QONNX "MultiThreshold(x, z) h = " QONNX "XnorPopcountMatMul(s, w) "
+     "y = " QONNX "MultiThreshold(h, k)", "t 2x2 t", 0},
 
     /* Eight bits. */
     {"float[1,2,4,4]", "w = $byte[6,2,3,3], float k = {0.03125}, uint8 z = {100}",
@@ -130,9 +129,10 @@ static const Case cases[] = {
     {"uint8[1,70000]", "w = $byte[70000,1]", "f = Cast <to = 1> (x) y = MatMul(f, w)", "F", 0},
 
     /* Windows that hold only padding must stay minus infinity. */
-    {"float[1,2,4,4]", "", "r = Tanh(x) y = MaxPool <kernel_shape = [2,2], pads = [2,2,2,2]> (r)",
-     "floats", 0},
+    {"float[1,2,4,4]", "",
+     "r = Tanh(x) y = MaxPool <kernel_shape = [2,2], pads = [2,2,2,2]> (r)", "floats", 0},
 };
+/* clang-format on */
 
 /* low + step * a random count below `levels`, or normal numbers if there are no levels. */
 static const struct {
