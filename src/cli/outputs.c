@@ -5,6 +5,7 @@
 #include "backend/llvm/emit.h"
 #include "cli/commands.h"
 #include "cli/external.h"
+#include "frontend/write/write.h"
 #include "ir/print.h"
 #include "passes/exact/optimise.h"
 #include "support/file.h"
@@ -95,6 +96,16 @@ static void write_ir(Job *job, const char *path)
     graph_free(optimised);
 }
 
+static void write_model(Job *job, const char *path)
+{
+    write_text(path, write_onnx(job->graph, job->prefix, ONNX_BINARY));
+}
+
+static void write_model_json(Job *job, const char *path)
+{
+    write_text(path, write_onnx(job->graph, job->prefix, ONNX_JSON));
+}
+
 static const OutputKind output_kinds[] = {
     {"ll", ".ll", "LLVM IR", write_llvm_text, .needs_processor = true},
     {"bc", ".bc", "LLVM bitcode", write_bitcode, .needs_processor = true},
@@ -103,6 +114,8 @@ static const OutputKind output_kinds[] = {
     {"so", ".so", "a shared library", .write = write_library},
     {"c", ".c", "portable, self-contained C99", .write = write_c},
     {"ir", NULL, "the optimised graph, as a dump that carries no promise", .write = write_ir},
+    {"onnx", ".onnx", "the transformed network as ONNX", .write = write_model},
+    {"json", ".json", "the transformed network as ONNX's JSON", .write = write_model_json},
 };
 
 /* ".ll, .bc, ..." or "ll, bc, ..." */

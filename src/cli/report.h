@@ -3,6 +3,7 @@
 #define NNC_CLI_REPORT_H
 
 #include "cli/options.h"
+#include "support/json.h"
 #include "support/text.h"
 
 #include <stdio.h>
@@ -76,8 +77,7 @@ ShortText printable(const char *text);
 /* As people are shown it. */
 ShortText cell_text(Cell cell);
 
-/* Any bytes as a JSON string, and as HTML text or an attribute's value. */
-void append_json_string(Text *out, const char *text);
+/* Any bytes as HTML text or an attribute's value. */
 void append_html(Text *out, const char *text);
 
 /* A --report with an unknown ending is a wrong usage. */

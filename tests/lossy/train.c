@@ -200,7 +200,7 @@ END_TEST
 
 #define TT_MODEL(cores)                                                                            \
     "<opset_import: [\"nnc\" : 1]> g (float[1,6] x, " cores ") => (y) { y = nnc.TTMatMul(x, a, "   \
-                                                            "b) }"
+    "b) }"
 
 START_TEST(cores_that_do_not_fit_are_refused)
 {

@@ -13,7 +13,6 @@ enum { FITTING_ROUNDS = 4, STAIRCASE_ROUNDS = 50, MAX_STAIRCASE_VALUES = 1 << 16
 /* Latent weights are kept within 1, where sign() has a derivative. They start with this mean size.
  */
 #define LATENT_SIZE 0.3
-#define LATENT_SCALE 1
 
 Shape layer_channel_shape(const Layer *layer)
 {
@@ -184,7 +183,7 @@ Value *build_binarized_layer(Builder *b, Student *student, const Layer *layer,
     Value *signs[MAX_BASES], *sum = NULL;
 
     for (int k = 0; k < bases.weights; k++) {
-        Parameter latent = {tensor_retain(binarized->latent[k]), LATENT_SCALE, .limit = 1};
+        Parameter latent = {tensor_retain(binarized->latent[k]), .scale = 1, .limit = 1};
 
         signs[k] = build_sign(b, build_parameter(b, student, latent));
     }

@@ -8,7 +8,7 @@
 /* Softening both sides lets the likelier wrong classes teach too. */
 #define TEMPERATURE 2.0
 /* Beside the classes' divergence, the squared error keeps the scores themselves close. */
-#define SQUARED_WEIGHT_BESIDE_CLASSES 1
+#define SQUARED_WEIGHT_BESIDE_CLASSES 0.3
 #define LABEL_WEIGHT 0.5
 
 static Value *mean_of(Builder *b, Value *x, int64_t count)

@@ -19,9 +19,14 @@ enum { LARGE_LAYER = 32 << 20 };
 #define NEGLIGIBLE_SHARE 1e-13
 /* Errors below this are all as good as each other. */
 #define NEGLIGIBLE_ERROR 1e-5
-/* Twice the speed is worth 3% more error, or 40% more parameters where the error is bounded. */
-#define TIME_AGAINST_ERROR 0.04
+/* Twice the speed is worth 7% more error, or 40% more parameters where the error is bounded. */
+#define TIME_AGAINST_ERROR 0.1
 #define TIME_AGAINST_PARAMETERS 0.5
+/* The weights' error hides what a narrow waist costs: a layer that passes on only a few numbers
+ * loses what no tuning brings back. Up to the width below, twice as many are worth 15% more error.
+ */
+#define WAIST_AGAINST_ERROR 0.2
+enum { AMPLE_WAIST = 16 };
 
 typedef struct {
     Cut cut;
@@ -94,7 +99,8 @@ static bool can_grow(const Search *s, TrainShape *t, int k)
     return fits;
 }
 
-/* The rank whose next singular value keeps most for each added parameter, or 0. */
+/* Within an error bound, the rank whose next singular value keeps most for each added parameter.
+ * Else the lowest, since even ranks tune best. 0 if none can grow to any purpose. */
 static int rank_to_grow(Search *s, TrainShape *t, const double *kept)
 {
     int best = 0;
@@ -106,7 +112,8 @@ static int rank_to_grow(Search *s, TrainShape *t, const double *kept)
         double share = share_at(s, t, k, t->ranks[k]);
         int64_t added = t->ranks[k - 1] * t->inputs[k - 1] * t->outputs[k - 1] +
                         t->ranks[k + 1] * t->inputs[k] * t->outputs[k];
-        double gain = share / kept[k] / (double)added;
+        double gain =
+            s->request.goal == TT_ERROR ? share / kept[k] / (double)added : 1 / (double)t->ranks[k];
 
         if (share > NEGLIGIBLE_SHARE && gain > best_gain) {
             best = k;
@@ -126,6 +133,17 @@ static bool within_error(const Search *s, const TrainShape *t, const double *kep
     return s->request.goal == TT_ERROR && dropped <= s->request.value * s->request.value;
 }
 
+/* The least rank at which all inputs have been taken and no output given, up to AMPLE_WAIST. */
+static double waist(const TrainShape *t)
+{
+    int64_t least = AMPLE_WAIST;
+
+    for (int k = 1; k < t->count; k++)
+        if (train_cut(t, k).inputs_after == 1 && train_cut(t, k).outputs_before == 1)
+            least = min_i64(least, t->ranks[k]);
+    return (double)least;
+}
+
 static Candidate choose_ranks(Search *s, TrainShape t)
 {
     double kept[MAX_CORES], all_kept = 1;
@@ -143,7 +161,9 @@ static Candidate choose_ranks(Search *s, TrainShape t)
 
     double time = tt_layer_cost(s->layer, &t).time, error = sqrt(fmax(1 - all_kept, 0));
     if (s->request.goal != TT_ERROR)
-        return (Candidate){t, time, fmax(error, NEGLIGIBLE_ERROR) * pow(time, TIME_AGAINST_ERROR)};
+        return (Candidate){t, time,
+                           fmax(error, NEGLIGIBLE_ERROR) * pow(time, TIME_AGAINST_ERROR) /
+                               pow(waist(&t), WAIST_AGAINST_ERROR)};
     if (error > fmax(s->request.value, NEGLIGIBLE_ERROR))
         return (Candidate){t, time, INFINITY};
     return (Candidate){t, time, (double)train_parameters(&t) * pow(time, TIME_AGAINST_PARAMETERS)};
