@@ -328,7 +328,7 @@ void job_free(Job *job)
 void job_finish(Job *job)
 {
     /* An output that is no code still gets a row a layer. */
-    if (job->options->reports.count && !job->summary.length) {
+    if (job->options->reports.count && (!job->report.tables.count || !job->summary.length)) {
         Lowered lowered = job_lower(job, job->target);
 
         lowered_free(&lowered);

@@ -1,6 +1,7 @@
 #include "frontend/import/ops/einsum.h"
 
 #include "frontend/import/formula.h"
+#include "ir/tensor_train.h"
 
 #include <math.h>
 #include <string.h>
@@ -201,18 +202,6 @@ static Value *arranged(const Einsum *e, const Term *t, const Term *order)
     return build_transpose(e->c->b, sum_over(e->c->b, t->value, summed, false), permutation);
 }
 
-/* t as [batch..., rows, columns]. */
-static Value *as_matrices(const Einsum *e, const Term *t, const Term *batch, const Term *rows,
-                          const Term *columns)
-{
-    Builder *b = e->c->b;
-    Term order = with_labels(e, with_labels(e, *batch, rows, UINT64_MAX), columns, UINT64_MAX);
-    Shape matrix = SHAPE(shape_count(term_shape(e, rows)), shape_count(term_shape(e, columns)));
-
-    return build_reshape(b, arranged(e, t, &order),
-                         shape_joined(b, term_shape(e, batch), matrix, 0, 2));
-}
-
 /* The labels that the result, or a term other than these two, needs. */
 static Labels needed_beyond(const Einsum *e, int first, int second)
 {
@@ -224,21 +213,99 @@ static Labels needed_beyond(const Einsum *e, int first, int second)
     return set;
 }
 
-static Term contract_pair(const Einsum *e, const Term *x, const Term *y, Labels needed)
+/* Whether `label` comes straight after `before` wherever either of them is. */
+static bool always_follows(const Term terms[3], int before, int label)
+{
+    for (const Term *t = terms; t < terms + 3; t++) {
+        Labels set = labels_of(t);
+
+        if (has(set, before) != has(set, label) ||
+            (has(set, label) && axis_of(t, label) != axis_of(t, before) + 1))
+            return false;
+    }
+    return true;
+}
+
+/* The first label of each run in terms[which] that all the terms share, and the runs' sizes. */
+static Term merge_runs(const Einsum *e, const Term terms[3], int which, Shape *shape)
+{
+    const Term *t = &terms[which];
+    Term firsts = {0};
+
+    *shape = SCALAR_SHAPE;
+    for (int i = 0; i < t->rank; i++) {
+        if (i == 0 || !always_follows(terms, t->label[i - 1], t->label[i])) {
+            push_label(e, &firsts, t->label[i]);
+            shape->dim[shape->rank++] = 1;
+        }
+        shape->dim[shape->rank - 1] =
+            shape_count(SHAPE(shape->dim[shape->rank - 1], e->size[t->label[i]]));
+    }
+    return firsts;
+}
+
+/* terms[2] from the other two, as one contraction that reads them where they lie. Merging labels
+ * gives it long axes to vectorise. */
+static Value *contract_in_place(const Einsum *e, const Term terms[3])
 {
     Builder *b = e->c->b;
+    Shape shape, own;
+    Term result = merge_runs(e, terms, 2, &shape), summed = {0};
+    Nest nest = {0};
+    Value *operands[2];
+
+    for (int k = 0; k < 2; k++) {
+        Term t = merge_runs(e, terms, k, &own);
+
+        operands[k] = build_reshape(b, terms[k].value, own);
+        for (int axis = 0; axis < t.rank; axis++) {
+            int label = t.label[axis];
+            bool is_kept = has(labels_of(&result), label);
+
+            if (!is_kept && k == 0) {
+                push_label(e, &summed, label);
+                nest.reduced.dim[nest.reduced.rank++] = own.dim[axis];
+            }
+
+            int loop = is_kept ? axis_of(&result, label) : result.rank + axis_of(&summed, label);
+            nest.access[k].axis[loop] = axis;
+            nest.access[k].step[loop] = 1;
+        }
+    }
+
+    DType dtype = operands[0]->dtype;
+    Value *sum =
+        build_contract(b, operands[0], operands[1], product_dtype(dtype, dtype), shape, &nest);
+    return build_reshape(b, build_cast(b, sum, dtype), term_shape(e, &terms[2]));
+}
+
+/* t with the axes of `order`, of size 1 where it lacks one. */
+static Value *aligned(const Einsum *e, const Term *t, const Term *order)
+{
+    Term own = with_labels(e, (Term){0}, order, labels_of(t));
+    Shape shape = term_shape(e, order);
+
+    for (int i = 0; i < order->rank; i++)
+        if (!has(labels_of(t), order->label[i]))
+            shape.dim[i] = 1;
+    return build_reshape(e->c->b, arranged(e, t, &own), shape);
+}
+
+static Term contract_pair(const Einsum *e, const Term *x, const Term *y, Labels needed)
+{
     Labels shared = labels_of(x) & labels_of(y);
     Term batch = with_labels(e, (Term){0}, x, shared & needed);
-    Term inner = with_labels(e, (Term){0}, x, shared & ~needed);
-    Term rows = with_labels(e, (Term){0}, x, needed & ~shared);
-    Term columns = with_labels(e, (Term){0}, y, needed & ~shared);
-    Term result = with_labels(e, with_labels(e, batch, &rows, needed), &columns, needed);
-    Value *left = as_matrices(e, x, &batch, &rows, &inner);
-    Value *right = as_matrices(e, y, &batch, &inner, &columns);
-    Value *product = inner.rank ? build_matmul(b, left, right) : multiply(b, left, right);
+    Term terms[3] = {with_labels(e, (Term){0}, x, needed | shared),
+                     with_labels(e, (Term){0}, y, needed | shared),
+                     e->count == 2 ? e->result
+                                   : with_labels(e, with_labels(e, batch, x, needed), y, needed)};
 
-    result.value = build_reshape(b, build_cast(b, product, left->dtype), term_shape(e, &result));
-    return result;
+    terms[0].value = arranged(e, x, &terms[0]);
+    terms[1].value = arranged(e, y, &terms[1]);
+    terms[2].value = shared & ~needed ? contract_in_place(e, terms)
+                                      : multiply(e->c->b, aligned(e, &terms[0], &terms[2]),
+                                                 aligned(e, &terms[1], &terms[2]));
+    return terms[2];
 }
 
 static double pair_multiplies(const Einsum *e, int first, int second)
@@ -279,6 +346,73 @@ static void contract_cheapest_pair(Einsum *e)
     e->terms[second] = e->terms[--e->count];
 }
 
+/* The one term, other than `x`, that has the label; NULL if there are more or none. */
+static const Term *partner(const Einsum *e, const Term *x, int label)
+{
+    for (const Term *t = e->terms; e->uses[label] == 2 && t < e->terms + e->count; t++)
+        if (t != x && has(labels_of(t), label))
+            return t;
+    return NULL;
+}
+
+/* Appends the rank that `core` shares with `neighbour`, if they share just one label. */
+static int64_t push_rank(const Einsum *e, Term *order, const Term *core, const Term *neighbour)
+{
+    Term shared = with_labels(e, (Term){0}, core, neighbour ? labels_of(neighbour) : 0);
+
+    if (shared.rank != 1 || e->uses[shared.label[0]] != 2 ||
+        has(labels_of(&e->result), shared.label[0]))
+        return 1;
+    push_label(e, order, shared.label[0]);
+    return e->size[shared.label[0]];
+}
+
+/* chain[0] in the form of ir/tensor_train.h, or NULL if that would leave out one of its indices. */
+static Value *as_core(const Einsum *e, const Term *const *chain, int in, int out)
+{
+    Term order = {0};
+    Shape shape = SHAPE(push_rank(e, &order, chain[0], chain[-1]), e->size[in], e->size[out], 1);
+
+    if (!has(labels_of(chain[0]), out) || e->uses[out] != 1 || has(labels_of(&e->result), in))
+        return NULL;
+    push_label(e, &order, in);
+    push_label(e, &order, out);
+    shape.dim[3] = push_rank(e, &order, chain[0], chain[1]);
+    if (shape_count(shape) != shape_count(chain[0]->value->shape) || shape_count(shape) == 0)
+        return NULL;
+    return build_reshape(e->c->b, arranged(e, chain[0], &order), shape);
+}
+
+/* If the other terms are the cores of a tensor train that turns x's last indices into the result's,
+ * their product with x; else NULL. Taking pairs greedily would multiply the cores together. */
+static Value *tensor_train_product(const Einsum *e, const Term *x)
+{
+    int count = e->count - 1, rows = x->rank - count;
+    const Term *chain[MAX_RANK + 2] = {NULL};
+    Value *cores[MAX_RANK];
+    Shape shape = x->value->shape;
+
+    if (count < 2 || rows < 0 || e->result.rank != x->rank || !dtype_is_float(x->value->dtype) ||
+        memcmp(x->label, e->result.label, (size_t)rows * sizeof *x->label) != 0)
+        return NULL;
+    for (int k = 0; k < count; k++) {
+        if (!(chain[k + 1] = partner(e, x, x->label[rows + k])))
+            return NULL;
+        for (int earlier = 1; earlier <= k; earlier++)
+            if (chain[earlier] == chain[k + 1])
+                return NULL;
+    }
+    for (int k = 0; k < count; k++)
+        if (!(cores[k] = as_core(e, chain + k + 1, x->label[rows + k], e->result.label[rows + k])))
+            return NULL;
+    shape.dim[rows] = shape_span(shape, rows, shape.rank);
+    shape.rank = rows + 1;
+
+    Value *product =
+        build_tensor_train(e->c->b, build_reshape(e->c->b, x->value, shape), cores, count);
+    return build_reshape(e->c->b, product, term_shape(e, &e->result));
+}
+
 Value *expand_einsum(Call *c)
 {
     Einsum e = {.c = c};
@@ -286,6 +420,12 @@ Value *expand_einsum(Call *c)
     parse_equation(&e);
     for (int i = 0; i < e.count; i++)
         e.terms[i] = without_repeats(&e, e.terms[i]);
+    for (int i = 0; i < e.count; i++) {
+        Value *product = tensor_train_product(&e, &e.terms[i]);
+
+        if (product)
+            return product;
+    }
     while (e.count > 1)
         contract_cheapest_pair(&e);
     return arranged(&e, &e.terms[0], &e.result);
