@@ -95,6 +95,14 @@ static Value *hide_keys(const Call *c, Value *scores)
     return scores;
 }
 
+/* ONNX caps after masking. Taken literally that would bring hidden keys back, at -cap. */
+static Value *soft_cap(Builder *b, Value *scores, double cap)
+{
+    Value *capped = times(b, build_unary(b, OP_TANH, times(b, scores, 1 / cap)), cap);
+
+    return build_select(b, build_with_number(b, OP_EQ, scores, -INFINITY), scores, capped);
+}
+
 static Value *attention(Call *c)
 {
     enum { SCALED, MASKED, CAPPED, NORMALIZED, STAGE_COUNT };
@@ -111,7 +119,7 @@ static Value *attention(Call *c)
     stage[SCALED] = times(b, grouped_product(c, q, move_axis(b, k, 2, 3)), scale);
     stage[CAPPED] = stage[MASKED] = hide_keys(c, stage[SCALED]);
     if (cap > 0)
-        stage[CAPPED] = times(b, build_unary(b, OP_TANH, times(b, stage[MASKED], 1 / cap)), cap);
+        stage[CAPPED] = soft_cap(b, stage[MASKED], cap);
     stage[NORMALIZED] =
         build_cast(b, softmax(b, build_cast(b, stage[CAPPED], precision), 1U << 3), q->dtype);
     set_output(c, 1, k);
@@ -163,7 +171,8 @@ static Value *rotary_embedding(Call *c)
 static const Operator rows[] = {
     {"Attention", 23, "FFFaffi", 4, attention,
      .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
-                   "softmax_precision"},
+                   "softmax_precision",
+     .limits = "softcap follows the mask, and leaves hidden keys hidden"},
     {"RotaryEmbedding", 23, "FFFi", 1, rotary_embedding,
      .attributes = "interleaved num_heads rotary_embedding_dim"},
 };

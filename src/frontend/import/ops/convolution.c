@@ -87,7 +87,8 @@ static Crop output_crop(const Call *c, const Window *w, int axis, int64_t size)
     if (asked.count)
         crop.count = asked.at[asked.count - w->rank + axis];
     else
-        crop.count = is_same ? size * w->stride[axis] : full - w->before[axis] - w->after[axis];
+        crop.count = is_same ? min_i64(size * w->stride[axis], full)
+                             : full - w->before[axis] - w->after[axis];
     checked_size(c, "the output's size", crop.count, 1);
     if (asked.count || is_same)
         crop.start = (max_i64(full - crop.count, 0) + (mode != PAD_SAME_UPPER)) / 2;

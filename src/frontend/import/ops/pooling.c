@@ -1,7 +1,10 @@
 /* Pools, and their inverse. */
 #include "frontend/import/formula.h"
 #include "frontend/import/ops/window.h"
+#include "frontend/import/scope.h"
 #include "frontend/import/table.h"
+
+#include <string.h>
 
 static Window declared_window(const Call *c)
 {
@@ -157,29 +160,35 @@ static Value *lp_pool(Call *c)
     return p == 2 ? build_unary(b, OP_SQRT, x) : build_with_number(b, OP_POW, x, 1 / p);
 }
 
-/* Indices count through the shape that the window implies; a larger output adds zeros at the end.
- */
-static Value *max_unpool(Call *c)
+/* The shape through which the indices count: the output's if a MaxPool made them, as that undoes
+ * the pool. Otherwise ONNX takes the shape that the window implies. */
+static Shape indexed_shape(const Call *c)
 {
-    Builder *b = c->b;
+    const Definition *source = plan_find(&c->scope->plan, input_name(c, 1));
     Window w = declared_window(c);
-    Value *x = input(c, 0), *indices = flattened(b, input_of_shape(c, 1, x->shape));
-    Shape shape = x->shape;
+    Shape shape = input(c, 0)->shape;
 
+    if (input(c, 2) && source && source->node && strcmp(source->node->op, "MaxPool") == 0)
+        return known_shape(c, 2);
     for (int i = 0; i < w.rank; i++) {
         int64_t size = (shape.dim[2 + i] - 1) * w.stride[i] + w.size[i] - w.before[i] - w.after[i];
 
         shape.dim[2 + i] = checked_size(c, "the output's size", size, 0);
     }
+    return shape;
+}
 
-    Value *y = build_full(b, x->dtype, SHAPE(shape_count(shape)), 0);
-    y = build_scatter(b, REDUCE_LAST, y, from_start(b, indices, 0), flattened(b, x));
-    y = build_reshape(b, y, shape);
-    if (input(c, 2))
-        shape = known_shape(c, 2);
+static Value *max_unpool(Call *c)
+{
+    Builder *b = c->b;
+    Value *x = input(c, 0), *indices = flattened(b, input_of_shape(c, 1, x->shape));
+    Shape indexed = indexed_shape(c), shape = input(c, 2) ? known_shape(c, 2) : indexed;
+    Value *y = build_full(b, x->dtype, SHAPE(shape_count(indexed)), 0);
+
     check_count(c, "output_shape", shape.rank, x->shape.rank);
+    y = build_reshape(b, build_scatter(b, REDUCE_LAST, y, indices, flattened(b, x)), indexed);
     for (int i = 0; i < shape.rank; i++)
-        y = window_of(b, y, i, 0, checked_size(c, "output_shape", shape.dim[i], y->shape.dim[i]),
+        y = window_of(b, y, i, 0, checked_size(c, "output_shape", shape.dim[i], indexed.dim[i]),
                       number(b, y, 0));
     return y;
 }

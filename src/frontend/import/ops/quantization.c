@@ -133,6 +133,8 @@ static Value *matrix_parameter(const Call *c, int position, const Value *x, int 
 {
     Value *v = input(c, position);
 
+    if (v && v->shape.rank == 1 && v->shape.dim[0] != 1 && axis == COLUMNS && x->shape.rank > 1)
+        return input_of_shape(c, position, SHAPE(x->shape.dim[x->shape.rank - 1]));
     if (!v || v->shape.rank < 2 || x->shape.rank < 2)
         return parameter_along(c, position, x, axis);
 

@@ -21,7 +21,6 @@ typedef struct {
     int axis;
     int64_t from, to;
     double scale;
-    double extent;      /* `to`, before it was rounded down */
     Value *start, *end; /* of the region, as shares of the axis; NULL for all of it */
 } AxisResize;
 
@@ -45,7 +44,7 @@ static Value *region_positions(Builder *b, const AxisResize *a, Value *i)
 
     if (a->to == 1)
         return add(b, i, times(b, add(b, a->start, a->end), last / 2));
-    i = over(b, times(b, multiply(b, i, subtract(b, a->end, a->start)), last), a->extent - 1);
+    i = over(b, times(b, multiply(b, i, subtract(b, a->end, a->start)), last), (double)a->to - 1);
     return add(b, i, times(b, a->start, last));
 }
 
@@ -69,7 +68,7 @@ static Value *source_positions(const Resize *r, const AxisResize *a)
             return i;
         break;
     case ALIGN_CORNERS:
-        return a->to == 1 ? i : over(b, times(b, i, from - 1), a->extent - 1);
+        return a->to == 1 ? i : over(b, times(b, i, from - 1), (double)a->to - 1);
     case ASYMMETRIC:
         return over(b, i, a->scale);
     case TF_HALF_PIXEL:
@@ -85,13 +84,16 @@ static Value *as_indices(Builder *b, const AxisResize *a, Value *pixels)
     return build_clamp(b, build_cast(b, pixels, I32), 0, (double)a->from - 1);
 }
 
+/* A position this close to a half is a tie that rounding has moved. */
+#define TIE_MARGIN 1e-6
+
 static Value *resize_nearest(const Resize *r, const AxisResize *a, Value *x)
 {
     static const struct {
         ScalarOp op;
         double shift;
-    } roundings[] = {[PREFER_FLOOR] = {OP_CEIL, -0.5},
-                     [PREFER_CEIL] = {OP_FLOOR, 0.5},
+    } roundings[] = {[PREFER_FLOOR] = {OP_CEIL, -0.5 - TIE_MARGIN},
+                     [PREFER_CEIL] = {OP_FLOOR, 0.5 + TIE_MARGIN},
                      [FLOOR] = {OP_FLOOR, 0},
                      [CEIL] = {OP_CEIL, 0}};
     Builder *b = r->c->b;
@@ -168,12 +170,18 @@ static void size_by_scales(Resize *r, Floats scales)
     check_count(r->c, "scales", scales.count, r->count);
     for (int i = 0; i < r->count; i++) {
         AxisResize *a = &r->axes[i];
+        float extent = (float)(scales.at[i] * (double)a->from);
 
+        if (!(scales.at[i] > 0 && extent < 0x1p28))
+            refuse(r->c, "the scale %g is out of range", scales.at[i]);
         a->scale = scales.at[i];
-        a->extent = (float)(a->scale * (double)a->from);
-        if (!(a->scale > 0 && a->extent < 0x1p28))
-            refuse(r->c, "the scale %g is out of range", a->scale);
-        a->to = (int64_t)a->extent;
+        a->to = (int64_t)extent;
+        /* ONNX's tests put the far corner at the fraction; runtimes, at the last pixel. */
+        if (r->mapping == ALIGN_CORNERS && a->scale < 1 && a->to > 1 && extent != (float)a->to)
+            refuse(r->c,
+                   "runtimes disagree on align_corners when an axis shrinks to a fractional "
+                   "size, here %g; export the model with 'sizes' instead of 'scales'",
+                   extent);
     }
 }
 
@@ -200,7 +208,6 @@ static void size_by_sizes(Resize *r, Ints sizes)
             a->scale = common;
             a->to = checked_size(r->c, "a size", llround(common * (double)a->from), 0);
         }
-        a->extent = (double)a->to;
     }
 }
 
@@ -302,7 +309,8 @@ static const Operator rows[] = {
     {"Resize", 10, "Nhkk", 1, resize,
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     .limits = "Constant scales and sizes"},
+     .limits =
+         "Constant scales and sizes; with align_corners, no scale that shrinks to a fraction"},
     {"Upsample", 7, "Nk", 1, upsample, .attributes = "mode scales", .limits = "Constant scales"},
 };
 
