@@ -68,6 +68,14 @@ static void check_inputs(const Operator *op, const Call *c)
     }
 }
 
+void refuse_opset(const Call *c)
+{
+    refuse(c,
+           "opset %d is not supported; export the model at an opset from %d to %d, or convert it "
+           "with onnx.version_converter",
+           c->opset, OLDEST_OPSET, NEWEST_OPSET);
+}
+
 static void check_attributes(const Operator *op, const Call *c)
 {
     for (int i = 0; i < c->attribute_count; i++) {
@@ -76,6 +84,8 @@ static void check_attributes(const Operator *op, const Call *c)
         /* ONNX sets names that start with two underscores aside for tools' own notes. */
         if (strncmp(name, "__", 2) == 0)
             continue;
+        if (find_word(op->attributes, name) < 0 && c->opset > 0 && c->opset < OLDEST_OPSET)
+            refuse_opset(c);
         if (find_word(op->attributes, name) < 0)
             refuse(c, "unknown attribute '%s'; %s takes: %s", name, op->name,
                    op->attributes ? op->attributes : "none");

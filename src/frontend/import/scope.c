@@ -188,10 +188,7 @@ static void call_operator(Call *c)
     if (is_standard && c->opset == 0)
         refuse(c, "the model does not say which opset it uses; add an opset_import for ai.onnx");
     if (is_standard && (c->opset < min_i64(op->since, OLDEST_OPSET) || c->opset > NEWEST_OPSET))
-        refuse(c,
-               "opset %d is not supported; export the model at an opset from %d to %d, or convert "
-               "it with onnx.version_converter",
-               c->opset, OLDEST_OPSET, NEWEST_OPSET);
+        refuse_opset(c);
     apply_operator(op, c);
 }
 

@@ -37,6 +37,7 @@ Operand *scope_expand(Scope *scope);
 Operand *expand_subgraph(const Call *c, const ModelGraph *graph, const Operand *inputs,
                          ScanBuilder *scan);
 
+_Noreturn void refuse_opset(const Call *c);
 /* Checks the call against the operator's row, and expands it. */
 void apply_operator(const Operator *op, Call *c);
 

@@ -20,8 +20,8 @@
     X(sampling)                                                                                    \
     X(attention)                                                                                   \
     X(recurrent)                                                                                   \
-    X(control) X(sequence) X(signal) X(quantization) X(qonnx) X(nnc) X(finn) X(channels_last)      \
-        X(contrib) X(ml)
+    X(control)                                                                                     \
+    X(sequence) X(signal) X(quantization) X(qonnx) X(nnc) X(finn) X(channels_last) X(contrib) X(ml)
 
 #define X(name) extern const OperatorTable name##_operators;
 OPERATOR_TABLES(X)
