@@ -51,6 +51,14 @@ static void append_invoke_signature(Text *out, const char *prefix)
                prefix);
 }
 
+void append_pool_signature(Text *out, const char *prefix)
+{
+    text_print(out,
+               "void %s_use_pool(\n    void (*run)(void *pool, void (*task)(void *, int), "
+               "void *context, int parts), void *pool)",
+               prefix);
+}
+
 void append_prototypes(Text *out, const Program *program, const char *prefix)
 {
     Names names = {0};
@@ -71,6 +79,13 @@ void append_prototypes(Text *out, const Program *program, const char *prefix)
     text_print(out, "void *workspace);\n\n/* The same, with the tensors in two lists. */\n");
     append_invoke_signature(out, prefix);
     text_print(out, ";\n\n");
+    if (program->threads > 1) {
+        text_print(out, "/* Replaces the pool of threads, while the network is not running; NULL "
+                        "restores it. `run` must\n * call task(context, part) for each part in "
+                        "[0, parts), and return when all are done. */\n");
+        append_pool_signature(out, prefix);
+        text_print(out, ";\n\n");
+    }
     if (program->declarations)
         text_print(out, "%s\n", program->declarations);
     text_print(out, "#ifdef __cplusplus\n}\n#endif\n");

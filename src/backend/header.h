@@ -10,6 +10,8 @@
 Text header_text(const Program *program, const char *prefix);
 /* Appends the prototypes alone, with C linkage. They need <stddef.h> and <stdint.h>. */
 void append_prototypes(Text *out, const Program *program, const char *prefix);
+/* That of PREFIX_use_pool(), which threaded code has. */
+void append_pool_signature(Text *out, const char *prefix);
 /* Appends C definitions of PREFIX_workspace_size() and, in terms of PREFIX_run(), of
  * PREFIX_invoke(). */
 void append_wrappers(Text *out, const Program *program, const char *prefix);

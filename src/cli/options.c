@@ -56,6 +56,12 @@ static const char *read_positive(const char *text, void *field)
     return read_whole(text, field) || *(int64_t *)field == 0 ? "a whole number from 1" : NULL;
 }
 
+static const char *read_threads(const char *text, void *field)
+{
+    return read_positive(text, field) || *(int64_t *)field > 256 ? "a whole number from 1 to 256"
+                                                                 : NULL;
+}
+
 static const char *read_fraction(const char *text, void *field)
 {
     char *end;
@@ -94,6 +100,8 @@ static const Option option_table[] = {
     {"--cpu", "CPU", GROUP_CODE, INTO(read_string, cpu), .help = "LLVM's name for the processor"},
     {"--features", "LIST", GROUP_CODE, INTO(read_string, features),
      .help = "LLVM's features to add or remove: +dotprod,-sve"},
+    {"--threads", "N", GROUP_CODE, INTO(read_threads, threads),
+     .help = "split large layers among N threads; default, 1"},
     {"--no-winograd", NULL, GROUP_CODE, INTO(read_flag, no_winograd),
      .help = "multiply 3x3 convolutions directly: slower, with smaller weights"},
     {"-Os", NULL, GROUP_CODE, INTO(read_flag, prefer_small),

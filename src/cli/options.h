@@ -40,6 +40,7 @@ typedef struct {
     Strings reports;
     Strings shapes, constants;
     const char *name, *target, *cpu, *features;
+    int64_t threads; /* 0 if absent */
     bool prefer_small, no_winograd;
     Accelerator accelerator;
     const char *search, *partition;

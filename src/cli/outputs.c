@@ -33,7 +33,15 @@ static void write_llvm(Job *job, const char *path, LlvmFormat format)
 {
     Lowered lowered = lower_with_header(job, job->target);
 
-    write_text(path, llvm_emit(lowered.program, job->target, job->prefix, format));
+    if (job->options->threads > 1)
+        note(NULL,
+             "this code runs on one thread until it is linked with nnc's runtime/pool.c or "
+             "given a pool through %s_use_pool(); a .so or a .c holds its own",
+             job->prefix);
+    if (output_is_stream(path))
+        write_text(path, llvm_emit(lowered.program, job->target, job->prefix, format));
+    else
+        llvm_write(lowered.program, job->target, job->prefix, format, output_stage(path));
     lowered_free(&lowered);
 }
 

@@ -280,6 +280,7 @@ const Samples *job_samples(Job *job)
 LowerOptions job_lower_options(const Job *job, const Target *target)
 {
     return (LowerOptions){.target = target,
+                          .threads = (int)job->options->threads,
                           .prefer_small = job->options->prefer_small,
                           .no_winograd = job->options->no_winograd};
 }

@@ -87,6 +87,7 @@ typedef enum {
     NODE_STORE,    /* arg[0] to `address` */
     NODE_PREFETCH, /* of `address`, which may lie outside its buffer */
     NODE_ATOM,     /* `atom` is the integer scalar arg[0] */
+    NODE_PART,     /* `atom` is the number of this part of the function */
     NODE_FOR,      /* `body` for `atom` from its min to its max */
     NODE_IF,       /* `body` if the scalar arg[0], else `otherwise` */
     NODE_CALL,     /* `callee` on `pointers`; if it fails, so does the caller */
@@ -131,6 +132,7 @@ struct Function {
     LIST(Buffer *) parameters, locals;
     Block body;
     int node_count, atom_count;
+    int parts; /* unless 0, a call runs it this many times, perhaps at once */
     bool may_fail;
     bool external; /* defined by the program's prelude, under exactly this name; only in C */
     Arena arena;   /* of the body */
@@ -148,6 +150,7 @@ typedef struct {
 typedef struct {
     LIST(Signal) inputs, outputs;
     int64_t workspace_bytes;
+    int threads; /* above 1 if functions may have parts */
     LIST(Buffer *) constants;
     LIST(Function *) functions;
     const char *prelude;      /* C that precedes the functions, or NULL */

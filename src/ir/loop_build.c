@@ -60,7 +60,7 @@ static inline bool atom_in_scope(const Coder *c, const Atom *atom)
         return false;
 
     const Node *source = c->atoms.at[atom->id].node;
-    if (source->kind == NODE_ATOM)
+    if (source->kind != NODE_FOR)
         return in_scope(c, source);
     for (int depth = 0; depth < c->scopes.count; depth++)
         if (c->scopes.at[depth].owner == source)
@@ -171,6 +171,16 @@ Index code_for(Coder *c, int64_t count)
     Node *loop = coder_define_atom(c, (Node){.kind = NODE_FOR}, 0, count - 1);
     open_scope(c, loop);
     return index_of(loop->atom);
+}
+
+Index code_part(Coder *c, int parts)
+{
+    assert(parts > 0 && !c->function.parts && c->scopes.count == 1);
+    if (parts == 1)
+        return index_const(0);
+    assert(c->program->threads > 1);
+    c->function.parts = parts;
+    return index_of(coder_define_atom(c, (Node){.kind = NODE_PART}, 0, parts - 1)->atom);
 }
 
 void code_if(Coder *c, Node *condition)

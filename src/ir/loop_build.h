@@ -57,6 +57,10 @@ Index code_mod(Coder *c, Index index, int64_t divisor);
 
 /* Opens a loop of `count` trips, at least one, and returns its counter. One trip makes no loop. */
 Index code_for(Coder *c, int64_t count);
+/* Makes each call of the function run all of it once for every part, perhaps at once, and returns
+ * the part's number. It stands at the top level, once. Such a function neither fails nor calls
+ * another with parts, and its parts write different bytes. One part makes an ordinary function. */
+Index code_part(Coder *c, int parts);
 void code_if(Coder *c, Node *condition);
 void code_else(Coder *c);
 /* Closes the innermost code_for() or code_if(). */

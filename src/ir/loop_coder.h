@@ -44,7 +44,7 @@ struct Coder {
 
 /* Adds a copy of `node` to the open block. */
 Node *coder_append(Coder *c, Node node);
-/* Adds a NODE_FOR or NODE_ATOM, with a new atom. */
+/* Adds a NODE_FOR, NODE_ATOM or NODE_PART, with a new atom. */
 Node *coder_define_atom(Coder *c, Node node, int64_t min, int64_t max);
 /* A lasting copy. The buffer is NULL for a NODE_INDEX. */
 const Address *coder_address(Coder *c, Buffer *buffer, const Index *index);

@@ -25,6 +25,7 @@ static bool has_effect(const Liveness *live, const Node *node)
     case NODE_STORE:
         return node->address->buffer->kind != BUFFER_LOCAL ||
                live->local[node->address->buffer->id];
+    case NODE_PART:
     case NODE_PREFETCH:
     case NODE_CALL:
     case NODE_FAIL:
@@ -141,7 +142,7 @@ static Text function_key(const Function *f)
 {
     Text key = {0};
 
-    PUT(&key, f->parameters.count, f->locals.count, f->external, f->may_fail);
+    PUT(&key, f->parameters.count, f->locals.count, f->parts, f->external, f->may_fail);
     if (f->external)
         text_append(&key, f->name, strlen(f->name) + 1);
     for (int i = 0; i < f->parameters.count; i++)
@@ -193,7 +194,7 @@ const Function *code_end(Coder *c)
     Liveness live = {c, NEW_ARRAY(bool, c->nodes.count), NEW_ARRAY(bool, c->function.locals.count),
                      false};
 
-    assert(c->scopes.count == 1);
+    assert(c->scopes.count == 1 && !(c->function.parts && c->function.may_fail));
     find_live(&live);
     keep_live(c, &live);
     free(live.node);

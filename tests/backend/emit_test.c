@@ -6,4 +6,5 @@ void add_tests(TCase *tests)
     add_scalar_tests(tests);
     add_machine_tests(tests);
     add_output_tests(tests);
+    add_thread_tests(tests);
 }

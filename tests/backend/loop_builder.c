@@ -165,6 +165,10 @@ END_TEST
 START_TEST(constants_keep_their_bits)
 {
     enum { KERNELS = 2 * DTYPE_COUNT };
+
+    if (!route_target(_i))
+        return;
+
     Batch batch = batch_begin(KERNELS);
     Tensor *data[KERNELS];
     Random random = {3};
@@ -205,5 +209,5 @@ void add_loop_tests(TCase *tests)
     tcase_add_test(tests, equal_functions_and_constants_are_kept_once);
     tcase_add_loop_test(tests, division_of_random_indices_is_right, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_loop_test(tests, values_are_read_where_they_stand, ROUTE_NATIVE, ROUTE_C + 1);
-    tcase_add_loop_test(tests, constants_keep_their_bits, ROUTE_NATIVE, ROUTE_C + 1);
+    tcase_add_loop_test(tests, constants_keep_their_bits, 0, ROUTE_COUNT);
 }

@@ -9,5 +9,6 @@ void add_loop_tests(TCase *tests);
 void add_scalar_tests(TCase *tests);
 void add_machine_tests(TCase *tests);
 void add_output_tests(TCase *tests);
+void add_thread_tests(TCase *tests);
 
 #endif

@@ -99,7 +99,7 @@ static void print_run(Printer *p, const Program *program, const char *prefix)
 
 Text c_emit(const Program *program, const char *prefix)
 {
-    static const char *const public_suffixes[] = {"run", "invoke", "workspace_size"};
+    static const char *const public_suffixes[] = {"run", "invoke", "workspace_size", "use_pool"};
     Usage usage = program_usage(program);
     Names names = {0};
     Text out = {0};
@@ -107,6 +107,7 @@ Text c_emit(const Program *program, const char *prefix)
 
     p.functions = ARENA_ARRAY(&names.arena, const char *, program->functions.count);
     p.constants = ARENA_ARRAY(&names.arena, const char *, program->constants.count);
+    names_take(&names, "nnc_run_parts");
     for (int i = 0; i < COUNT_OF(public_suffixes); i++)
         names_take(&names, arena_format(&names.arena, "%s_%s", prefix, public_suffixes[i]));
 
@@ -119,6 +120,8 @@ Text c_emit(const Program *program, const char *prefix)
     text_print(&out, "\n");
     if (program->prelude)
         text_print(&out, "%s\n", program->prelude);
+    if (program->threads > 1)
+        print_dispatcher(&out, program->threads, prefix);
     print_constants(&p, program, &usage, &names);
     print_functions(&p, program, &usage, &names);
     print_run(&p, program, prefix);

@@ -9,6 +9,7 @@ typedef struct {
     Printer *printer;
     Names names;
     bool *nested;
+    const char *part; /* the parameter of a function with parts */
     int value_count, variable_count;
 } Body;
 
@@ -42,16 +43,29 @@ static const char *name_buffer(Body *body, const Buffer *buffer)
     return names_take(&body->names, arena_format(&body->names.arena, "the_%s", name));
 }
 
-static void print_call(Printer *p, const Node *node)
+static void print_pointers(Printer *p, const Node *call)
+{
+    for (int i = 0; i < call->callee->parameters.count; i++) {
+        text_print(p->out, "%s", i ? ", " : "");
+        print_pointer(p, &call->pointers[i], call->callee->parameters.at[i]);
+    }
+}
+
+static void print_call(Printer *p, const Node *node, int depth)
 {
     const Function *callee = node->callee;
+    const char *name = p->functions[callee->id];
 
-    text_print(p->out, "%s%s(", callee->may_fail ? "if (" : "", p->functions[callee->id]);
-    for (int i = 0; i < callee->parameters.count; i++) {
-        text_print(p->out, "%s", i ? ", " : "");
-        print_pointer(p, &node->pointers[i], callee->parameters.at[i]);
+    if (callee->parts) {
+        text_print(p->out, "{\n%*sconst void *taskPointers[] = {", 4 * depth + 4, "");
+        print_pointers(p, node);
+        text_print(p->out, "};\n%*srunParts(%s_Task, taskPointers, %d);\n%*s}", 4 * depth + 4, "",
+                   name, callee->parts, 4 * depth, "");
+        return;
     }
-    text_print(p->out, ")%s", callee->may_fail ? ") return 1" : "");
+    text_print(p->out, "%s%s(", callee->may_fail ? "if (" : "", name);
+    print_pointers(p, node);
+    text_print(p->out, ")%s;", callee->may_fail ? ") return 1" : "");
 }
 
 static void print_braced(Body *body, const Block *block, int depth)
@@ -122,7 +136,10 @@ static void print_statement(Body *body, const Node *node, int depth)
         text_print(p->out, ")");
         break;
     case NODE_CALL:
-        print_call(p, node);
+        print_call(p, node, depth);
+        return;
+    case NODE_PART:
+        text_print(p->out, "(void)%s", p->atoms[node->atom->id] = body->part);
         break;
     case NODE_FAIL:
         text_print(p->out, "return 1");
@@ -186,6 +203,8 @@ static void print_head(Body *body, const Function *f)
                    parameter->written ? "" : "const ", element_type(parameter->dtype),
                    p->parameters[i]);
     }
+    if (f->parts)
+        text_print(p->out, ",\n    ptrdiff_t %s", body->part = names_take(&body->names, "part"));
     text_print(p->out, "%s)\n{\n", f->parameters.count ? "" : "void");
 }
 
@@ -222,6 +241,8 @@ void print_function(Printer *p, const Function *function)
     print_preamble(&body, function);
     print_block(&body, &function->body, 1);
     text_print(p->out, "%s}\n\n", function->may_fail ? "    return 0;\n" : "");
+    if (function->parts)
+        print_task(p, function);
     free(body.nested);
     names_free(&body.names);
 }

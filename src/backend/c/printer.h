@@ -40,6 +40,12 @@ void print_pointer(Printer *p, const Address *address, const Buffer *parameter);
 /* nesting.c: by id, whether each value is written where it is used. For free(). */
 bool *choose_nested(const Function *function);
 
+/* threads.c */
+/* The pool, runParts() and PREFIX_use_pool(). */
+void print_dispatcher(Text *out, int threads, const char *prefix);
+/* NAME_Task(), which is a function with parts in the form that a pool calls. */
+void print_task(Printer *p, const Function *function);
+
 /* function.c */
 void print_function(Printer *p, const Function *function);
 

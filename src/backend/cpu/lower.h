@@ -12,6 +12,7 @@ typedef struct {
     bool no_winograd;
     bool unfused; /* store every value, to test fusion against */
     bool probes;  /* NODE_PROBE k before step k, and the step count after the last */
+    int threads;  /* 0 is 1 */
 } LowerOptions;
 
 /* One call of the entry function. Its strings last as long as the program. */

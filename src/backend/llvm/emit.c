@@ -3,7 +3,9 @@
 #include "backend/llvm/machine.h"
 #include "backend/llvm/targets.h"
 #include "backend/llvm/translate.h"
+#include "backend/llvm/weights.h"
 #include "support/diagnostic.h"
+#include "support/embedded.h"
 #include "support/file.h"
 #include "support/process.h"
 
@@ -31,13 +33,17 @@ static bool write_module(LLVMModuleRef module, LLVMTargetMachineRef machine, Llv
     return false;
 }
 
-/* Going through a file spares two copies of the weights in memory. */
-static const char *emit_scratch_file(const Program *program, const Target *target,
-                                     const char *prefix, LlvmFormat format)
+static bool makes_elf(const Target *target)
 {
-    const char *path = scratch_file(".o");
+    return strstr(target->triple, "linux") || strstr(target->triple, "-none");
+}
+
+void llvm_write(const Program *program, const Target *target, const char *prefix, LlvmFormat format,
+                const char *path)
+{
     ModuleOptions options = {target, machine_new(target), prefix,
-                             .for_reading = format == LLVM_TEXT || format == LLVM_BITCODE};
+                             .for_reading = format == LLVM_TEXT || format == LLVM_BITCODE,
+                             .leaves_room = format == LLVM_OBJECT && makes_elf(target)};
     LLVMModuleRef module = translate_program(program, &options);
     char *message = NULL;
 
@@ -46,19 +52,38 @@ static const char *emit_scratch_file(const Program *program, const Target *targe
                message ? message : strerror(errno));
     module_free(module);
     LLVMDisposeTargetMachine(options.machine);
-    return path;
+    if (options.leaves_room)
+        fill_rooms(program, path);
 }
 
 Text llvm_emit(const Program *program, const Target *target, const char *prefix, LlvmFormat format)
 {
-    const char *path = emit_scratch_file(program, target, prefix, format);
-    int descriptor = open(path, O_RDONLY);
+    const char *path = scratch_file("");
     Text bytes = {0};
 
+    llvm_write(program, target, prefix, format, path);
+
+    int descriptor = open(path, O_RDONLY);
     if (descriptor < 0 || !read_descriptor(descriptor, &bytes, SIZE_MAX))
         reject(IN_FILE(path), "cannot read what LLVM wrote: %s", strerror(errno));
     close(descriptor);
     return bytes;
+}
+
+static void add_pool(const char **command)
+{
+    const char *source = embedded_file("runtime/pool.c");
+    /* -x drops local symbols, one of which is the name of the temporary file. */
+    const char *words[] = {scratch_write(".c", source, strlen(source)),
+                           "-O2",
+                           "-fPIC",
+                           "-fvisibility=hidden",
+                           "-pthread",
+                           "-Wl,-x"};
+
+    while (*command)
+        command++;
+    memcpy(command, words, sizeof words);
 }
 
 void llvm_link_shared(const Program *program, const Target *target, const char *prefix,
@@ -74,8 +99,11 @@ void llvm_link_shared(const Program *program, const Target *target, const char *
         reject(NULL, "linking a shared library for %s needs %s; install %s, or write a .o file",
                target->name, tools->compiler, tools->packages);
 
-    const char *object = emit_scratch_file(program, target, prefix, LLVM_OBJECT);
-    const char *command[] = {tools->compiler, "-shared", "-o", path, object, "-lm", NULL};
+    const char *object = scratch_file(".o");
+    const char *command[16] = {tools->compiler, "-shared", "-o", path, object, "-lm"};
+    llvm_write(program, target, prefix, LLVM_OBJECT, object);
+    if (program->threads > 1)
+        add_pool(command);
     if (run_tool(command, &log) != 0)
         reject(NULL, "%s cannot link the shared library:\n%s", tools->compiler,
                log.bytes ? log.bytes : "");

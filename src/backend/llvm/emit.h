@@ -8,7 +8,10 @@
 
 typedef enum { LLVM_TEXT, LLVM_BITCODE, LLVM_ASSEMBLY, LLVM_OBJECT } LlvmFormat;
 
-/* The bytes of a .ll, .bc, .s or .o file. */
+/* Writes a .ll, .bc, .s or .o file at `path`, which is no pipe or device. */
+void llvm_write(const Program *program, const Target *target, const char *prefix, LlvmFormat format,
+                const char *path);
+/* The bytes of that file. */
 Text llvm_emit(const Program *program, const Target *target, const char *prefix, LlvmFormat format);
 /* Links a shared library at `path` with the target's C compiler. */
 void llvm_link_shared(const Program *program, const Target *target, const char *prefix,

@@ -2,14 +2,12 @@
 
 #include "backend/llvm/machine.h"
 #include "backend/llvm/translate.h"
+#include "backend/llvm/weights.h"
 #include "backend/usage.h"
 #include "support/diagnostic.h"
 
 #include <llvm-c/LLJIT.h>
 #include <string.h>
-
-/* Smaller constants go into the module, where LLVM can fold them. */
-enum { LEAST_OUTSIDE_BYTES = 4096 };
 
 typedef int (*Invoke)(const void *const *inputs, void *const *outputs, void *workspace);
 
@@ -47,7 +45,7 @@ static void *allocate_aligned(Compiled *compiled, size_t bytes)
     return block + BUFFER_ALIGNMENT - (uintptr_t)block % BUFFER_ALIGNMENT;
 }
 
-/* One aligned copy, against the three that the way through an object file takes. */
+/* One aligned copy of each, against the several that LLVM would make. */
 static const void **place_constants(Compiled *compiled, const Program *program)
 {
     const void **addresses = NEW_ARRAY(const void *, program->constants.count);
@@ -56,7 +54,7 @@ static const void **place_constants(Compiled *compiled, const Program *program)
         const Tensor *data = program->constants.at[id]->data;
         size_t bytes = tensor_bytes(data);
 
-        if (bytes >= LEAST_OUTSIDE_BYTES)
+        if (is_large_constant(program->constants.at[id]))
             addresses[id] = memcpy(allocate_aligned(compiled, bytes), data->data, bytes);
     }
     return addresses;
@@ -66,8 +64,9 @@ static LLVMMemoryBufferRef compile_object(Compiled *compiled, const Program *pro
                                           const Target *target, const Probe *probe)
 {
     const void **addresses = place_constants(compiled, program);
-    ModuleOptions options = {target, machine_new(target), "net", .probe = probe,
-                             .constant_addresses = addresses};
+    ModuleOptions options = {target,         machine_new(target),
+                             "net",          .in_memory = true,
+                             .probe = probe, .constant_addresses = addresses};
     LLVMModuleRef module = translate_program(program, &options);
     LLVMMemoryBufferRef object;
     char *message;

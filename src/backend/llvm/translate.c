@@ -1,6 +1,7 @@
 /* The module: constants, functions, the public interface and the passes. */
 #include "backend/llvm/machine.h"
 #include "backend/llvm/translator.h"
+#include "backend/llvm/weights.h"
 #include "support/diagnostic.h"
 
 #include <assert.h>
@@ -56,23 +57,22 @@ LLVMValueRef host_pointer(Translator *t, uintptr_t address)
     return LLVMConstIntToPtr(LLVMConstInt(t->word, address, false), t->pointer);
 }
 
+LLVMValueRef list_entry(Translator *t, LLVMValueRef list, int position)
+{
+    LLVMValueRef at = LLVMConstInt(t->word, (unsigned)position, false);
+
+    return LLVMBuildGEP2(t->builder, t->pointer, list, &at, 1, "");
+}
+
 /* The dot keeps it apart from every name in C. */
-static const char *private_name(Translator *t, const char *name)
+const char *private_name(Translator *t, const char *name)
 {
     return arena_format(&t->usage.arena, "%s.%s", t->options->prefix, name);
 }
 
-static LLVMValueRef add_constant(Translator *t, const Buffer *buffer)
+static LLVMValueRef add_global(Translator *t, const char *name, LLVMValueRef bytes)
 {
-    const void *const *addresses = t->options->constant_addresses;
-
-    if (addresses && addresses[buffer->id])
-        return host_pointer(t, (uintptr_t)addresses[buffer->id]);
-
-    LLVMValueRef bytes =
-        LLVMConstStringInContext2(t->context, buffer->data->data, tensor_bytes(buffer->data), true);
-    LLVMValueRef global =
-        LLVMAddGlobal(t->module, LLVMTypeOf(bytes), private_name(t, buffer->name));
+    LLVMValueRef global = LLVMAddGlobal(t->module, LLVMTypeOf(bytes), name);
 
     LLVMSetInitializer(global, bytes);
     LLVMSetGlobalConstant(global, true);
@@ -81,13 +81,34 @@ static LLVMValueRef add_constant(Translator *t, const Buffer *buffer)
     return global;
 }
 
-static LLVMTypeRef taking_pointers(Translator *t, LLVMTypeRef result, int count)
+static LLVMValueRef add_constant(Translator *t, const Buffer *buffer)
 {
-    LLVMTypeRef *parameters = ARENA_ARRAY(&t->usage.arena, LLVMTypeRef, count);
+    size_t bytes = tensor_bytes(buffer->data);
+
+    if (t->options->in_memory && t->options->constant_addresses[buffer->id])
+        return host_pointer(t, (uintptr_t)t->options->constant_addresses[buffer->id]);
+    if (!t->options->leaves_room || !is_large_constant(buffer))
+        return add_global(t, private_name(t, buffer->name),
+                          LLVMConstStringInContext2(t->context, buffer->data->data, bytes, true));
+
+    char *name = room_symbol(t->options->prefix, buffer);
+    LLVMValueRef room =
+        add_global(t, name, LLVMConstNull(LLVMArrayType2(integer_type(t, 8, 1), bytes)));
+    /* So that it has a symbol, and that LLVM does not take its zeros at their word. */
+    LLVMSetLinkage(room, LLVMInternalLinkage);
+    LLVMSetExternallyInitialized(room, true);
+    free(name);
+    return room;
+}
+
+static LLVMTypeRef taking_pointers(Translator *t, LLVMTypeRef result, int count, bool and_part)
+{
+    LLVMTypeRef *parameters = ARENA_ARRAY(&t->usage.arena, LLVMTypeRef, count + 1);
 
     for (int i = 0; i < count; i++)
         parameters[i] = t->pointer;
-    return LLVMFunctionType(result, parameters, (unsigned)count, false);
+    parameters[count] = integer_type(t, 32, 1);
+    return LLVMFunctionType(result, parameters, (unsigned)count + and_part, false);
 }
 
 static void count_call(const Node *node, void *count)
@@ -99,8 +120,9 @@ static void add_function(Translator *t, const Function *function)
 {
     LLVMTypeRef result =
         function->may_fail ? integer_type(t, 32, 1) : LLVMVoidTypeInContext(t->context);
-    LLVMValueRef added = begin_function(t, private_name(t, function->name),
-                                        taking_pointers(t, result, function->parameters.count));
+    LLVMValueRef added =
+        begin_function(t, private_name(t, function->name),
+                       taking_pointers(t, result, function->parameters.count, function->parts));
     int calls = 0;
 
     assert(!function->external);
@@ -119,12 +141,14 @@ static void add_function(Translator *t, const Function *function)
     }
     t->functions[function->id] = added;
     translate_body(t, function);
+    if (function->parts)
+        t->tasks[function->id] = add_task(t, function, added);
 }
 
-static LLVMValueRef begin_public(Translator *t, const char *suffix, LLVMTypeRef result, int count)
+LLVMValueRef begin_public(Translator *t, const char *suffix, LLVMTypeRef result, int count)
 {
     const char *name = arena_format(&t->usage.arena, "%s_%s", t->options->prefix, suffix);
-    LLVMValueRef function = begin_function(t, name, taking_pointers(t, result, count));
+    LLVMValueRef function = begin_function(t, name, taking_pointers(t, result, count, false));
 
     LLVMSetLinkage(function, LLVMExternalLinkage);
     if (strncmp(t->target->triple, "wasm", 4) == 0)
@@ -155,11 +179,10 @@ static void add_interface(Translator *t, const Program *program)
 
     LLVMValueRef invoke = begin_public(t, "invoke", status, 3);
     for (int i = 0; i < count - 1; i++) {
-        LLVMValueRef at = LLVMConstInt(t->word, (unsigned)(i < inputs ? i : i - inputs), false);
         LLVMValueRef list = LLVMGetParam(invoke, i >= inputs);
 
         pointers[i] = LLVMBuildLoad2(t->builder, t->pointer,
-                                     LLVMBuildGEP2(t->builder, t->pointer, list, &at, 1, ""), "");
+                                     list_entry(t, list, i < inputs ? i : i - inputs), "");
     }
     pointers[count - 1] = LLVMGetParam(invoke, 2);
     return_entry_status(t, entry, pointers);
@@ -191,12 +214,15 @@ LLVMModuleRef translate_program(const Program *program, const ModuleOptions *opt
     t.word = integer_type(&t, 8 * t.target->word_bytes, 1);
     t.pointer = LLVMPointerTypeInContext(t.context, 0);
     t.functions = ARENA_ARRAY(&t.usage.arena, LLVMValueRef, program->functions.count);
+    t.tasks = ARENA_ARRAY(&t.usage.arena, LLVMValueRef, program->functions.count);
     t.constants = ARENA_ARRAY(&t.usage.arena, LLVMValueRef, program->constants.count);
     LLVMContextSetDiscardValueNames(t.context, !options->for_reading);
 
     for (int id = 0; id < program->constants.count; id++)
         if (t.usage.constant[id])
             t.constants[id] = add_constant(&t, program->constants.at[id]);
+    if (program->threads > 1)
+        add_dispatcher(&t, program->threads);
     for (int id = 0; id < program->functions.count; id++)
         if (t.usage.function[id])
             add_function(&t, program->functions.at[id]);

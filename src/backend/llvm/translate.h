@@ -12,7 +12,10 @@ typedef struct {
     const char *prefix;
     /* Leaves optimisation to a later compiler, and shows packed bits as vectors of i1. */
     bool for_reading;
-    /* For code that runs in memory. A constant with an address, by id, is left where it is. */
+    /* Large constants are left to fill_rooms(). */
+    bool leaves_room;
+    /* For code that runs in this process. A constant with an address, by id, stays where it is. */
+    bool in_memory;
     const Probe *probe;
     const void *const *constant_addresses;
 } ModuleOptions;

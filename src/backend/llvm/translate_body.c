@@ -199,10 +199,14 @@ static void translate_call(Translator *t, const Node *node)
 
     for (int i = 0; i < count; i++)
         pointers[i] = pointer_to(t, &node->pointers[i]);
+    if (node->callee->parts) {
+        call_in_parts(t, node->callee, pointers);
+    } else {
+        LLVMValueRef status = call_function(t, t->functions[node->callee->id], pointers);
 
-    LLVMValueRef status = call_function(t, t->functions[node->callee->id], pointers);
-    if (node->callee->may_fail)
-        fail_if(t, LLVMBuildICmp(t->builder, LLVMIntNE, status, integer_like(status, 0), ""));
+        if (node->callee->may_fail)
+            fail_if(t, LLVMBuildICmp(t->builder, LLVMIntNE, status, integer_like(status, 0), ""));
+    }
     free(pointers);
 }
 
@@ -248,6 +252,9 @@ static LLVMValueRef translate_node(Translator *t, const Node *node, const LLVMVa
         return t->atoms[node->atom->id] =
                    LLVMBuildIntCast2(t->builder, args[0], t->word,
                                      dtype_kind(node->arg[0]->type.dtype) == KIND_SIGNED, "");
+    case NODE_PART:
+        return t->atoms[node->atom->id] = LLVMBuildSExtOrBitCast(
+                   t->builder, LLVMGetLastParam(t->functions[t->function->id]), t->word, "part");
     case NODE_FOR:
         translate_for(t, node);
         break;
@@ -290,8 +297,24 @@ static void allocate_variable(const Node *node, void *translator)
         t->values[node->id] = LLVMBuildAlloca(t->builder, value_type(t, node->type), "v");
 }
 
+static void find_most_task_arguments(const Node *node, void *context)
+{
+    int *most = context;
+
+    if (node->kind == NODE_CALL && node->callee->parts && node->callee->parameters.count > *most)
+        *most = node->callee->parameters.count;
+}
+
 void translate_body(Translator *t, const Function *function)
 {
+    int task_arguments = 0;
+
+    block_walk(&function->body, find_most_task_arguments, &task_arguments);
+    t->task_arguments =
+        task_arguments
+            ? LLVMBuildAlloca(t->builder, LLVMArrayType2(t->pointer, (uint64_t)task_arguments),
+                              "arguments")
+            : LLVMConstNull(t->pointer);
     t->function = function;
     t->values = NEW_ARRAY(LLVMValueRef, function->node_count);
     t->atoms = NEW_ARRAY(LLVMValueRef, function->atom_count);

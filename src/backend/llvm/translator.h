@@ -21,17 +21,24 @@ typedef struct {
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     LLVMTypeRef word, pointer;
-    LLVMValueRef *functions, *constants; /* by id */
+    LLVMValueRef *functions, *tasks, *constants; /* by id */
+    LLVMValueRef dispatcher;
 
     /* Of the function at hand. The arrays go by id. */
     const Function *function;
     LLVMValueRef *values, *atoms, *locals;
+    LLVMValueRef task_arguments; /* room for those of any function with parts that it calls */
     LIST(KnownPointer) known;
 } Translator;
 
 /* translate.c */
 /* Adds an internal function for the target, and moves the builder into it. */
 LLVMValueRef begin_function(Translator *t, const char *name, LLVMTypeRef type);
+/* The same for PREFIX_suffix(), which takes `count` pointers. */
+LLVMValueRef begin_public(Translator *t, const char *suffix, LLVMTypeRef result, int count);
+const char *private_name(Translator *t, const char *name);
+/* The address of an entry in an array of pointers. */
+LLVMValueRef list_entry(Translator *t, LLVMValueRef list, int position);
 /* `position` is LLVMAttributeFunctionIndex, or 1 for the first parameter. */
 void add_attribute(LLVMValueRef function, LLVMAttributeIndex position, const char *name);
 LLVMValueRef call_function(Translator *t, LLVMValueRef function, LLVMValueRef *args);
@@ -40,6 +47,13 @@ LLVMValueRef host_pointer(Translator *t, uintptr_t address);
 
 /* translate_body.c */
 void translate_body(Translator *t, const Function *function);
+
+/* translate_parts.c */
+/* Adds PREFIX_use_pool() as well. */
+void add_dispatcher(Translator *t, int threads);
+/* The kernel in the form that a pool calls. */
+LLVMValueRef add_task(Translator *t, const Function *function, LLVMValueRef kernel);
+void call_in_parts(Translator *t, const Function *callee, const LLVMValueRef *pointers);
 
 /* vectors.c: a value of one lane is a scalar. */
 LLVMTypeRef integer_type(Translator *t, int bits, int lanes);
