@@ -3,7 +3,9 @@
  * A rejection abandons its memory, since nnc is about to exit. Here millions follow one another, so
  * allocations are logged and freed after each. Any that a successful run leaves is a leak. */
 #include "fuzz/targets.h"
+#include "support/random.h"
 
+#include <ctype.h>
 #include <sanitizer/allocator_interface.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,6 +22,8 @@ static Arena origins;
 const Origin *keep_for_one_run(Origin origin) __asm__("__wrap_origin_keep");
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
 
 const Origin *keep_for_one_run(Origin origin)
 {
@@ -70,4 +74,49 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
             free(memory); /* NOLINT(clang-analyzer-unix.Malloc) */
     }
     return 0;
+}
+
+/* Changed bytes seldom get past a parser, so half the changes to text put an awkward number in the
+ * place of another. */
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed)
+{
+    static const char *const numbers[] = {"0",
+                                          "1",
+                                          "2",
+                                          "3",
+                                          "-1",
+                                          "-2",
+                                          "7",
+                                          "13",
+                                          "64",
+                                          "65536",
+                                          "2147483647",
+                                          "2147483648",
+                                          "-2147483649",
+                                          "4294967296",
+                                          "4611686018427387904",
+                                          "9223372036854775807",
+                                          "-9223372036854775808",
+                                          "1e-30",
+                                          "1e30",
+                                          "inf",
+                                          "nan",
+                                          "1,1",
+                                          ""};
+    Random random = {seed};
+    const char *number = numbers[random_below(&random, COUNT_OF(numbers))];
+    size_t start = (size_t)random_below(&random, (int64_t)length + 1), size = strlen(number);
+
+    while (start < length && !(isdigit(bytes[start]) && start && !isalnum(bytes[start - 1])))
+        start++;
+    if (seed % 2 || start == length || length + size > room ||
+        !looks_like_text((char *)bytes, length))
+        return LLVMFuzzerMutate(bytes, length, room);
+
+    size_t end = start;
+    while (end < length && isdigit(bytes[end]))
+        end++;
+    memmove(bytes + start + size, bytes + end, length - end);
+    memcpy(bytes + start, number, size); /* NOLINT(bugprone-not-null-terminated-result) */
+    return length - (end - start) + size;
 }
