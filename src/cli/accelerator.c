@@ -117,28 +117,30 @@ static void note_defaults(const Accelerator *a, const char *path, const char *pr
     free(keys.bytes);
 }
 
-static void load_file(Accelerator *a, const char *path, Arena *arena)
+void load_machine_file(Accelerator *a, Source source)
 {
-    Json json = json_read(path);
+    Json json = json_parse(source);
+    Arena arena = {0};
     const cJSON *root = json_object(&json, json.root), *base = json_member(&json, root, "preset");
     const char *preset = base ? json_string(&json, base) : implied_preset(root);
 
     if (!load_preset(a, preset))
         json_reject(&json, base, "unknown preset '%s'; the nearest is '%s'", preset,
-                    nearest_word(preset, preset_names(arena)));
+                    nearest_word(preset, preset_names(&arena)));
     for (const cJSON *member = root->child; member; member = member->next) {
         const MachineParameter *parameter = find_parameter(a->family, member->string);
 
         if (member == base || cJSON_IsNull(member) || strcmp(member->string, "name") == 0)
             continue;
         if (!parameter)
-            json_unknown_key(&json, member, key_names(a->family, arena));
+            json_unknown_key(&json, member, key_names(a->family, &arena));
         else if (!set_parameter(a, parameter, json_number(&json, member)))
-            json_reject(&json, member, "%s", describe_range(parameter, arena));
+            json_reject(&json, member, "%s", describe_range(parameter, &arena));
     }
     if (!base)
-        note_defaults(a, path, preset);
+        note_defaults(a, source.path, preset);
     json_free(&json);
+    arena_free(&arena);
 }
 
 static void apply_override(Accelerator *a, char *setting, Arena *arena)
@@ -179,7 +181,7 @@ Accelerator read_accelerator(const char *text)
         if (!strpbrk(name, "./") && access(name, F_OK) != 0)
             usage_error("'%s' is neither a machine file nor a preset; the nearest is '%s'", name,
                         nearest_word(name, preset_names(&arena)));
-        load_file(&a, name, &arena);
+        load_machine_file(&a, source_read(name));
     }
     while (rest) {
         char *setting = rest;

@@ -3,6 +3,7 @@
 #define NNC_CLI_ACCELERATOR_H
 
 #include "backend/accel/parameter.h"
+#include "support/source.h"
 
 /* All NULL without --accel. */
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
 
 /* A fault in the text is a wrong usage, and one in a file is rejected. */
 Accelerator read_accelerator(const char *text);
+/* Into an accelerator of zeros. Takes over the source. */
+void load_machine_file(Accelerator *a, Source source);
 void accelerator_free(Accelerator *accelerator);
 bool accelerator_sets(const Accelerator *accelerator, const char *key);
 double accelerator_value(const Accelerator *accelerator, const MachineParameter *parameter);

@@ -1,12 +1,17 @@
 #include "ir/append.h"
 
 #include "ir/interpret.h"
+#include "support/integer.h"
 
 enum {
     /* A result up to this many elements always folds; a larger one, up to this many times the size
      * of its operands. */
     SMALL_CONSTANT = 1 << 16,
     MAX_GROWTH = 16,
+    /* Growth in steps, as by doubling, ends at this many elements, or at this many times the
+     * largest constant that it began with. */
+    LARGE_CONSTANT = 1 << 22,
+    MAX_TOTAL_GROWTH = 64,
     /* About a second of the interpreter. Compiled code does longer sums faster. */
     MAX_FOLDED_STEPS = 1 << 30
 };
@@ -48,6 +53,18 @@ static bool has_nest(const Value *v)
     return v->prim == PRIM_VIEW || v->prim == PRIM_REDUCE || v->prim == PRIM_CONTRACT;
 }
 
+static int64_t largest_source(const Value *v)
+{
+    int64_t largest = 1;
+
+    for (int i = 0; i < v->arg_count; i++) {
+        const Tensor *tensor = v->arg[i]->tensor;
+
+        largest = max_i64(largest, tensor->grown_from ? tensor->grown_from : tensor_count(tensor));
+    }
+    return largest;
+}
+
 static bool worth_folding(const Value *v)
 {
     int64_t operands = 0, count = shape_count(v->shape);
@@ -58,6 +75,8 @@ static bool worth_folding(const Value *v)
         operands += shape_count(v->arg[i]->shape);
     }
     if (has_nest(v) && shape_count(v->nest->reduced) > MAX_FOLDED_STEPS / count)
+        return false;
+    if (count > LARGE_CONSTANT && count > MAX_TOTAL_GROWTH * largest_source(v))
         return false;
     return count <= SMALL_CONSTANT || count <= MAX_GROWTH * operands;
 }
@@ -80,6 +99,8 @@ static Tensor *fold(const Value *v)
     Tensor *result = interpret_value(v, args);
 
     free(args);
+    if (result && result->references == 1)
+        result->grown_from = largest_source(v);
     return result;
 }
 

@@ -12,6 +12,7 @@ typedef struct Tensor {
     void *data;
     int references;
     struct Tensor *owner; /* of the data, if that is another tensor */
+    int64_t grown_from;   /* if folded: the element count of the largest constant behind it */
 } Tensor;
 
 /* Each function that returns a tensor gives the caller one reference. */

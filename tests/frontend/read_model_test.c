@@ -340,6 +340,24 @@ START_TEST(deep_binary_nesting_is_refused)
 }
 END_TEST
 
+START_TEST(doubling_does_not_expand_a_constant)
+{
+    Text text = {0};
+
+    text_print(&text, "g () => (c28) <int8[1] c0 = {1}> {");
+    for (int i = 0; i < 28; i++)
+        text_print(&text, "c%d = Concat <axis = 0> (c%d, c%d)", i + 1, i, i);
+    text_print(&text, "}");
+
+    Graph *graph = graph_from_text(text.bytes);
+    ck_assert_int_eq(shape_count(graph->outputs.at->value->shape), 1 << 28);
+    FOR_EACH_VALUE (v, graph)
+        ck_assert(!is_const(v) || shape_count(v->shape) <= 1 << 22);
+    graph_free(graph);
+    free(text.bytes);
+}
+END_TEST
+
 static void save(const char *path, Text content)
 {
     FILE *stream = fopen(path, "wb");
@@ -462,6 +480,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, bad_file_is_rejected, 0, COUNT_OF(bad_files));
     tcase_add_loop_test(tests, limits_are_enforced, 0, COUNT_OF(excesses));
     tcase_add_test(tests, deep_binary_nesting_is_refused);
+    tcase_add_test(tests, doubling_does_not_expand_a_constant);
     tcase_add_test(tests, side_files_stay_in_the_folder);
     tcase_add_test(tests, a_dump_prints_as_it_was_read);
     tcase_add_loop_test(tests, a_dump_keeps_every_bit, 0, DTYPE_COUNT);

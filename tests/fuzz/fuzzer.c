@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LOGGED_ALLOCATIONS = 1 << 22 };
+enum { LOGGED_ALLOCATIONS = 1 << 22, MAX_ALLOCATION = 1 << 20 };
 
 static const FuzzTarget *target;
 static void *allocations[LOGGED_ALLOCATIONS];
@@ -18,7 +18,10 @@ static int allocation_count;
 static _Thread_local bool logging;
 static Arena origins;
 
-/* The linker puts this in the place of origin_keep(), whose memory lasts as long as the process. */
+/* The linker puts these in the place of origin_keep(), whose memory lasts as long as the process,
+ * and of allocate(). */
+void *allocate_little(size_t count, size_t size) __asm__("__wrap_allocate");
+void *allocate_any(size_t count, size_t size) __asm__("__real_allocate");
 const Origin *keep_for_one_run(Origin origin) __asm__("__wrap_origin_keep");
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
@@ -28,6 +31,14 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
 const Origin *keep_for_one_run(Origin origin)
 {
     return origin_copy(&origins, origin);
+}
+
+/* Large tensors take the time of thousands of small ones, and show nothing more. */
+void *allocate_little(size_t count, size_t size)
+{
+    if (size && count > MAX_ALLOCATION / size)
+        reject(NULL, "out of memory");
+    return allocate_any(count, size);
 }
 
 static void log_allocation(const volatile void *memory, size_t size)

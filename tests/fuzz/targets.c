@@ -1,5 +1,7 @@
 #include "fuzz/targets.h"
 
+#include "backend/accel/tetris/table.h"
+#include "cli/accelerator.h"
 #include "frontend/import/import.h"
 #include "frontend/read/read.h"
 #include "ir/print.h"
@@ -59,6 +61,21 @@ static void run_tensor(File *file)
     tensor_release(parse_tensor(file->path, (const char *)file->bytes, file->length, NULL));
 }
 
+static void run_layer_table(File *file)
+{
+    TetrisNetwork network = parse_layer_table(file->path, (const char *)file->bytes, file->length);
+
+    network_free(&network);
+}
+
+static void run_machine(File *file)
+{
+    Accelerator accelerator = {0};
+
+    load_machine_file(&accelerator, source_of(file));
+    accelerator_free(&accelerator);
+}
+
 static Graph *graph_of(const char *path, const void *bytes, size_t length)
 {
     Model *model = parse_model(path, bytes, length);
@@ -87,7 +104,7 @@ static void run_import(File *file)
         elements += is_const(v) ? shape_count(v->shape) : 0;
 
     const char *fault = elements <= MAX_PRINTED_ELEMENTS ? catch_rejection(read_dump, graph) : NULL;
-    if (fault) {
+    if (fault && !strstr(fault, "out of memory")) {
         (void)fprintf(stderr, "%s\n", fault);
         abort();
     }
@@ -100,6 +117,8 @@ const FuzzTarget fuzz_targets[] = {{"onnx", run_onnx},
                                    {"text", run_text},
                                    {"csv", run_csv},
                                    {"tensor", run_tensor},
+                                   {"layer_table", run_layer_table},
+                                   {"machine", run_machine},
                                    {"import", run_import},
                                    {0}};
 
