@@ -161,7 +161,10 @@ static bool unrolls(const Tile *t, int64_t steps)
     const Method *m = &t->p->method;
     double updates = (double)(steps * t->rows * t->vectors) * m->cycles * 2 / m->rows_per_sum;
 
-    return updates <= MAX_UNROLLED_UPDATES && !t->p->options->prefer_small && m->lanes > 1;
+    /* For ARMv7, LLVM interleaves unrolled steps until their values no longer fit the registers. */
+    int most = t->p->options->target->isa == ISA_ARMV7 ? UPDATES_PER_TRIP : MAX_UNROLLED_UPDATES;
+
+    return updates <= most && !t->p->options->prefer_small && m->lanes > 1;
 }
 
 static void fetch_ahead(const Tile *t, const Offsets *first, int64_t steps)
