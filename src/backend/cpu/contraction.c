@@ -259,6 +259,11 @@ static void try_arithmetics(const Plan *plan, Contraction *p, Contraction *best)
         p->method = (Method){.depth = 1, .group = 1, .rows_per_sum = 1, .factor = 1};
         if (!p->arithmetic->configure(p, &p->method))
             continue;
+        /* Without offsets in NEON's loads, each row takes arithmetic and a register more. */
+        if (p->options->target->isa == ISA_ARMV7) {
+            p->method.row_cycles += 0.3;
+            p->method.spare_registers = (int)max_i64(p->method.spare_registers, 4);
+        }
         set_formats(p);
         estimate(plan, p);
         if (isfinite(p->cycles) && (!best->arithmetic || is_better(p, best)))

@@ -99,6 +99,7 @@ static bool configure(const Contraction *p, Method *m)
         m->partial_type = m->weight_type;
         m->run = STEPS_IN_A_HALFWORD;
         m->cycles = 1.5;
+        m->spare_registers = target->registers / 4;
     } else if (m->lanes == 1) {
         m->spare_registers = 6;
         m->cycles = 2;

@@ -162,7 +162,7 @@ static bool unrolls(const Tile *t, int64_t steps)
     double updates = (double)(steps * t->rows * t->vectors) * m->cycles * 2 / m->rows_per_sum;
 
     /* For ARMv7, LLVM interleaves unrolled steps until their values no longer fit the registers. */
-    int most = t->p->options->target->isa == ISA_ARMV7 ? UPDATES_PER_TRIP : MAX_UNROLLED_UPDATES;
+    int most = t->p->options->target->isa == ISA_ARMV7 ? BUSY_SUMS : MAX_UNROLLED_UPDATES;
 
     return updates <= most && !t->p->options->prefer_small && m->lanes > 1;
 }

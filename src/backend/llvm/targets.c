@@ -14,7 +14,9 @@ static const Target named_targets[] = {
     {"x86-64-v2", "x86_64-pc-linux-gnu", "x86-64-v2", .features = ""},
     {"x86-64-v3", "x86_64-pc-linux-gnu", "x86-64-v3", .features = ""},
     {"x86-64-v4", "x86_64-pc-linux-gnu", "x86-64-v4", .features = ""},
-    {"armv7-neon", "armv7-unknown-linux-gnueabihf", "cortex-a9", .features = "+neon"},
+    /* The A9's own scheduler spills register tiles, and its tuning splits each vmla in two. */
+    {"armv7-neon", "armv7-unknown-linux-gnueabihf", "cortex-a9",
+     .features = "+neon,+use-misched,-expand-fp-mlx,-vmlx-hazards"},
     {"aarch64", "aarch64-unknown-linux-gnu", "generic", .features = "+neon"},
     {"cortex-m4", "thumbv7em-unknown-none-eabihf", "cortex-m4", .features = ""},
     {"riscv64", "riscv64-unknown-linux-gnu", "generic-rv64", .features = "+m,+a,+f,+d,+c"},

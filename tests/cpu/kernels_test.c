@@ -1,0 +1,280 @@
+/* The kernels against the interpreter, and what their code and their memory may cost. */
+#include "backend/cpu/lower.h"
+#include "backend/llvm/emit.h"
+#include "backend/llvm/targets.h"
+#include "backend/routes.h"
+#include "common/test.h"
+#include "cpu/networks.h"
+#include "ir/interpret.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { NETWORKS = 10 };
+
+static void assert_close(const Tensor *got, const Tensor *want, int output)
+{
+    double largest = 1;
+
+    for (int64_t i = 0; i < tensor_count(want); i++)
+        largest = fmax(largest, fabs(tensor_get_double(want, i)));
+    for (int64_t i = 0; i < tensor_count(want); i++) {
+        double a = tensor_get_double(got, i), b = tensor_get_double(want, i);
+
+        if (!(fabs(a - b) <= (want->dtype == F32 ? 1e-5 * largest : 0)))
+            ck_abort_msg("output %d (%s), element %d is %g, not %g", output,
+                         shape_text(want->shape).chars, (int)i, a, b);
+    }
+}
+
+/* Each network has one input and one output. Returns the outputs. */
+static Tensor **run_networks(const Graph *graph, Route route, const LowerOptions *options,
+                             Tensor *const *inputs)
+{
+    int count = graph->outputs.count;
+    Tensor **outputs = NEW_ARRAY(Tensor *, count);
+    void **pointers = NEW_ARRAY(void *, 2 * count);
+    Lowered lowered = cpu_lower(graph, options);
+    Executable *code = route_compile(route, lowered.program);
+
+    for (int i = 0; i < count; i++) {
+        outputs[i] =
+            tensor_new(graph->outputs.at[i].value->dtype, graph->outputs.at[i].value->shape);
+        pointers[i] = inputs[i]->data;
+        pointers[count + i] = outputs[i]->data;
+    }
+    ck_assert_int_eq(code->run(code, (const void *const *)pointers, pointers + count), 0);
+    code->destroy(code);
+    lowered_free(&lowered);
+    free(pointers);
+    return outputs;
+}
+
+static Tensor **random_inputs(const Graph *graph, Random *random)
+{
+    Tensor **inputs = NEW_ARRAY(Tensor *, graph->inputs.count);
+
+    for (int i = 0; i < graph->inputs.count; i++)
+        inputs[i] = random_tensor(random, REAL, graph->inputs.at[i].value->shape);
+    return inputs;
+}
+
+static void release_all(Tensor **tensors, int count)
+{
+    for (int i = 0; i < count; i++)
+        tensor_release(tensors[i]);
+    free(tensors);
+}
+
+static void assert_agrees(const Graph *graph, Route route, const LowerOptions *options)
+{
+    int count = graph->outputs.count;
+    Tensor **inputs = random_inputs(graph, &(Random){1}), **want = NEW_ARRAY(Tensor *, count);
+    Tensor **got = run_networks(graph, route, options, inputs);
+
+    ck_assert(interpret(graph, inputs, want));
+    for (int i = 0; i < count; i++)
+        assert_close(got[i], want[i], i);
+    release_all(inputs, count);
+    release_all(want, count);
+    release_all(got, count);
+}
+
+/* NNC_TEST_ROUNDS asks for more, and NNC_TEST_SEED for others. */
+START_TEST(random_layers_agree_with_the_interpreter)
+{
+    for (int64_t round = 0; route_target(_i) && round < test_setting("NNC_TEST_ROUNDS", 1);
+         round++) {
+        Random random = {(uint64_t)((test_setting("NNC_TEST_SEED", 0) + round) * ROUTE_COUNT + _i)};
+        Builder b = {.graph = graph_new()};
+
+        for (int i = 0; i < NETWORKS; i++)
+            add_random_network(&b, &random);
+        assert_agrees(
+            b.graph, _i,
+            &(LowerOptions){route_target(_i), .prefer_small = random_below(&random, 5) == 0});
+        graph_free(b.graph);
+    }
+}
+END_TEST
+
+static Value *conv(Builder *b, Random *random, Value *x, Numbers numbers, int outputs)
+{
+    Window window = same_window();
+    Value *w =
+        build_const(b, random_tensor(random, numbers, SHAPE(outputs, x->shape.dim[1], 3, 3)));
+
+    return build_conv(b, x, x->dtype == F32 ? build_cast(b, w, F32) : w, 1, &window);
+}
+
+typedef struct {
+    Route route;
+    Numbers x, w;
+    int channels, side;
+    const char *kernel;
+} Choice;
+
+static const Choice choices[] = {
+    {ROUTE_X86_V3, BIPOLAR, BIPOLAR, 64, 6, "lookup"},
+    {ROUTE_X86_V2, TERNARY, BIPOLAR, 40, 5, "lookup"},
+    {ROUTE_X86_V3, BIPOLAR, BIPOLAR, 128, 1, "popcount"},
+    {ROUTE_ARMV7, BIPOLAR, BIPOLAR, 3, 6, "popcount"},
+    {ROUTE_C, TERNARY, BIPOLAR, 33, 4, "popcount"},
+    {ROUTE_X86_V3, UNSIGNED_BYTES, SIGNED_BYTES, 32, 5, "dot"},
+    {ROUTE_AARCH64_DOT, UNSIGNED_BYTES, SIGNED_BYTES, 30, 5, "dot"},
+    {ROUTE_X86_V3, REAL, BIPOLAR, 40, 3, "signs"},
+    {ROUTE_ARMV7, REAL, BIPOLAR, 40, 3, "signs"},
+    {ROUTE_X86_V3, REAL, REAL, 35, 23, "winograd F(4,3)"},
+    {ROUTE_X86_V3, REAL, REAL, 128, 10, "winograd F(2,3)"},
+    {ROUTE_ARMV7, REAL, REAL, 32, 12, "winograd F(4,3)"},
+};
+
+static Graph *one_conv(const Choice *choice)
+{
+    Builder b = {.graph = graph_new()};
+    Value *x = build_input(&b, "x", F32, SHAPE(1, choice->channels, choice->side, choice->side));
+
+    graph_add_output(
+        b.graph, "y",
+        conv(&b, &(Random){2}, quantize(&b, x, choice->x), choice->w, choice->channels));
+    return b.graph;
+}
+
+START_TEST(each_arithmetic_is_chosen_and_right)
+{
+    const Choice *choice = &choices[_i];
+    LowerOptions options = {.target = route_target(choice->route)};
+
+    if (!options.target)
+        return;
+
+    Graph *graph = one_conv(choice);
+    Lowered lowered = cpu_lower(graph, &options);
+    const char *kernel = lowered.steps.at[lowered.steps.count - 1].kernel;
+
+    ck_assert_msg(strstr(kernel, choice->kernel) == kernel, "%s, not %s", kernel, choice->kernel);
+    assert_agrees(graph, choice->route, &options);
+    lowered_free(&lowered);
+    graph_free(graph);
+}
+END_TEST
+
+/* When every bit differs, each narrow counter is as full as it can get. */
+START_TEST(narrow_counters_never_overflow)
+{
+    enum { COLUMNS = 32 };
+    const int64_t sizes[][2] = {{1, 70000}, {4, 9000}, {4, 70000}};
+    Builder b = {.graph = graph_new()};
+
+    for (int i = 0; route_target(_i) && i < COUNT_OF(sizes); i++) {
+        Value *x = build_input(&b, "x", F32, SHAPE(sizes[i][0], sizes[i][1]));
+        Value *ones = quantize(&b, build_unary(&b, OP_ABS, x), BIPOLAR);
+        Tensor *w = tensor_new(I8, SHAPE(sizes[i][1], COLUMNS));
+
+        memset(w->data, -1, tensor_bytes(w));
+        graph_add_output(b.graph, "y", build_matmul(&b, ones, build_const(&b, w)));
+    }
+    if (route_target(_i))
+        assert_agrees(b.graph, _i, &(LowerOptions){.target = route_target(_i)});
+    graph_free(b.graph);
+}
+END_TEST
+
+/* Two binary convolutions of 128 channels on 16x16, with a pool between. */
+static Graph *binary_block(void)
+{
+    Window halve = {2, {2, 2}, {2, 2}, {1, 1}, {0}, {0}};
+    Builder b = {.graph = graph_new()};
+    Random random = {3};
+    Value *x = quantize(&b, build_input(&b, "x", F32, SHAPE(1, 128, 16, 16)), BIPOLAR);
+
+    x = activate(&b, &random, conv(&b, &random, x, BIPOLAR, 128), BIPOLAR);
+    x = conv(&b, &random, build_pool(&b, REDUCE_MAX, x, &halve), BIPOLAR, 128);
+    graph_add_output(b.graph, "y", activate(&b, &random, x, BIPOLAR));
+    return b.graph;
+}
+
+START_TEST(binary_layers_stay_packed)
+{
+    Graph *graph = binary_block();
+    Lowered lowered = cpu_lower(graph, &(LowerOptions){.target = route_target(ROUTE_ARMV7)});
+
+    /* At most two padded maps of bits at once; a bit a weight, and half as much for tables. */
+    ck_assert_int_le(lowered.program->workspace_bytes, 2 * 18 * 18 * 128 / 8);
+    ck_assert_int_le(program_constant_bytes(lowered.program), 2 * 9 * 128 * 128 / 8 * 3 / 2);
+    ck_assert_str_eq(lowered.steps.at[2].kernel, "on bits");
+    lowered_free(&lowered);
+    graph_free(graph);
+}
+END_TEST
+
+typedef struct {
+    const char *target, *features, *opcode;
+    double most; /* instructions in the loop for each such one */
+} InnerLoop;
+
+/* The least possible are 3 (xor, count, add), and 8 for 3 shuffles. */
+static const InnerLoop inner_loops[] = {
+    {"armv7-neon", NULL, "vcnt.8", 4.6},
+    {"aarch64", NULL, "cnt", 4.2},
+    {"x86-64-v4", "+avx512vpopcntdq", "vpopcntd", 4.2},
+    {"x86-64-v3", NULL, "vpshufb", 5},
+};
+
+START_TEST(binary_inner_loops_are_short)
+{
+    const InnerLoop *bound = &inner_loops[_i];
+    const Target *target = target_resolve(bound->target, NULL, bound->features);
+    Graph *graph = binary_block();
+    Lowered lowered = cpu_lower(graph, &(LowerOptions){.target = target});
+    Text assembly = llvm_emit(lowered.program, target, "net", LLVM_ASSEMBLY);
+    int length = 0, count = 0, loops = 0;
+    char *rest = NULL;
+
+    for (char *line = strtok_r(assembly.bytes, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        char *opcode = line + (*line == '\t');
+
+        opcode[strcspn(opcode, "\t")] = '\0';
+        if (*line != '\t')
+            length = count = 0;
+        length += *line == '\t' && *opcode != '.';
+        count += !strcmp(opcode, bound->opcode);
+        if (count &&
+            (!strcmp(opcode, "bne") || !strcmp(opcode, "b.ne") || !strcmp(opcode, "jne"))) {
+            ck_assert_msg(length <= bound->most * count, "%d instructions for %d %s", length, count,
+                          bound->opcode);
+            loops++;
+            count = 0;
+        }
+    }
+    ck_assert_int_ge(loops, 2);
+    free(assembly.bytes);
+    lowered_free(&lowered);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(neon_kernels_show_vectors_of_bits)
+{
+    const Target *target = route_target(ROUTE_ARMV7);
+    Graph *graph = binary_block();
+    Lowered lowered = cpu_lower(graph, &(LowerOptions){.target = target});
+    Text ll = llvm_emit(lowered.program, target, "net", LLVM_TEXT);
+
+    ck_assert_ptr_nonnull(strstr(ll.bytes, "xor <128 x i1>"));
+    free(ll.bytes);
+    lowered_free(&lowered);
+    graph_free(graph);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, random_layers_agree_with_the_interpreter, 0, ROUTE_COUNT);
+    tcase_add_loop_test(tests, each_arithmetic_is_chosen_and_right, 0, COUNT_OF(choices));
+    tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);
+    tcase_add_test(tests, binary_layers_stay_packed);
+    tcase_add_loop_test(tests, binary_inner_loops_are_short, 0, COUNT_OF(inner_loops));
+    tcase_add_test(tests, neon_kernels_show_vectors_of_bits);
+}
