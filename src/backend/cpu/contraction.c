@@ -260,7 +260,7 @@ static void try_arithmetics(const Plan *plan, Contraction *p, Contraction *best)
         if (!p->arithmetic->configure(p, &p->method))
             continue;
         /* Without offsets in NEON's loads, each row takes arithmetic and a register more. */
-        if (p->options->target->isa == ISA_ARMV7) {
+        if (is_neon(p->options->target)) {
             p->method.row_cycles += 0.3;
             p->method.spare_registers = (int)max_i64(p->method.spare_registers, 4);
         }

@@ -12,14 +12,9 @@ enum { MAX_PLANE_PAIRS = 16 };
 enum { STEPS_IN_A_BYTE = 31, STEPS_IN_A_HALFWORD = 4095 };
 
 /* NEON adds pairs of byte counts into halfwords in one instruction. */
-static bool counts_in_halfwords(const Target *target)
-{
-    return target->vector_bytes && (target->isa == ISA_ARMV7 || target->isa == ISA_AARCH64);
-}
-
 int plane_unit(const Target *target)
 {
-    return counts_in_halfwords(target) ? 16 : 32;
+    return is_neon(target) ? 16 : 32;
 }
 
 /* A padded element that is no level is stored as the lowest, and made good by a table that has an
@@ -95,7 +90,7 @@ static bool configure(const Contraction *p, Method *m)
     m->sum_type = (Type){U32, m->lanes};
     m->spare_registers = 3;
     m->cycles = 0.9;
-    if (counts_in_halfwords(target)) {
+    if (is_neon(target)) {
         m->partial_type = m->weight_type;
         m->run = STEPS_IN_A_HALFWORD;
         m->cycles = 1.5;

@@ -6,3 +6,8 @@ const Target *portable_target(void)
 
     return &portable;
 }
+
+bool is_neon(const Target *target)
+{
+    return target->vector_bytes && (target->isa == ISA_ARMV7 || target->isa == ISA_AARCH64);
+}

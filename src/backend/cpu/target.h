@@ -27,6 +27,8 @@ typedef struct {
     DotProduct dot;
 } Target;
 
+bool is_neon(const Target *target);
+
 /* One lane, and nothing special. */
 const Target *portable_target(void);
 
