@@ -252,11 +252,28 @@ static LLVMValueRef pack_by_pairs(Translator *t, LLVMValueRef mask, Type result)
     return get_lane(t, LLVMBuildBitCast(t->builder, parts[0], value_type(t, result), ""), 0);
 }
 
+/* LLVM 19 miscompiles bitcasts of masks that do not fill a byte or a word, such as <10 x i1>. */
+static int whole_mask_lanes(int lanes)
+{
+    int whole = 8;
+
+    while (whole < lanes)
+        whole *= 2;
+    return whole;
+}
+
 static LLVMValueRef pack_mask(Translator *t, LLVMValueRef mask, Type result)
 {
     if (t->target->isa == ISA_ARMV7 || t->target->isa == ISA_AARCH64)
         return pack_by_pairs(t, mask, result);
-    mask = LLVMBuildBitCast(t->builder, mask, integer_type(t, lane_count(mask), 1), "");
+
+    int lanes = lane_count(mask), whole = lanes == 1 ? 1 : whole_mask_lanes(lanes), picks[64];
+
+    for (int i = 0; i < whole; i++)
+        picks[i] = i < lanes ? i : lanes;
+    if (whole > lanes)
+        mask = shuffle(t, mask, NULL, picks, whole);
+    mask = LLVMBuildBitCast(t->builder, mask, integer_type(t, whole, 1), "");
     return LLVMBuildZExtOrBitCast(t->builder, mask, value_type(t, result), "");
 }
 
@@ -280,8 +297,12 @@ static LLVMValueRef unpack_mask(Translator *t, LLVMValueRef word, int lanes)
 {
     if (t->target->isa != ISA_X86)
         return unpack_by_weights(t, word, lanes);
-    word = LLVMBuildTruncOrBitCast(t->builder, word, integer_type(t, lanes, 1), "");
-    return LLVMBuildBitCast(t->builder, word, integer_type(t, 1, lanes), "");
+
+    int whole = whole_mask_lanes(lanes);
+
+    word = LLVMBuildIntCast2(t->builder, word, integer_type(t, whole, 1), false, "");
+    word = LLVMBuildBitCast(t->builder, word, integer_type(t, 1, whole), "");
+    return slice(t, word, NULL, 0, lanes);
 }
 
 LLVMValueRef translate_machine_op(Translator *t, const Node *node, const LLVMValueRef *args)
