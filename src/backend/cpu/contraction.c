@@ -195,9 +195,12 @@ static void estimate(const Plan *plan, Contraction *p)
     p->cycles *= (double)(step_count(p) * batches);
     p->cycles +=
         moving_cycles(plan, &p->x, &p->x_format) + moving_cycles(plan, &p->w, &p->w_format);
-    /* Later layers mostly want the channels of constant weights innermost. */
-    if (!p->packed && is_const(p->x.value))
-        p->cycles *= 1.25;
+    /* Only a row-major result is reshaped for nothing. Other readers mostly want the channels of
+     * constant weights innermost. */
+    if (!plan->of[p->value->id].is_reshaped)
+        p->cycles *= !p->packed && is_const(p->x.value) ? 1.25 : 1;
+    else if (p->column_axis != last_long_axis(p->value->shape))
+        p->cycles += (double)shape_count(p->value->shape) * CYCLES_PER_MOVED_ELEMENT;
 }
 
 static void set_formats(Contraction *p)

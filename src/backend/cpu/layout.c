@@ -202,6 +202,31 @@ static void lay_out(Plan *plan, Value *v)
     }
 }
 
+static bool is_stored_row_major(const Plan *plan, const Value *v)
+{
+    const ValuePlan *p = &plan->of[v->id];
+    Format format = row_major_format(v);
+
+    return p->stored && format_serves(&format, &p->format);
+}
+
+/* A reshape between row-major values moves nothing. If it is an output, its argument's kernel
+ * writes there. */
+static void find_alias(Plan *plan, const Value *v)
+{
+    if (v->prim != PRIM_RESHAPE || !is_stored_row_major(plan, v) ||
+        !is_stored_row_major(plan, v->arg[0]))
+        return;
+
+    ValuePlan *p = &plan->of[v->id], *source = &plan->of[v->arg[0]->id];
+    if (p->output >= 0) {
+        if (source->bare || source->is_alias || source->output >= 0)
+            return;
+        source->output = p->output;
+    }
+    p->is_alias = true;
+}
+
 void plan_layout(Plan *plan)
 {
     const Graph *graph = plan->graph;
@@ -215,6 +240,11 @@ void plan_layout(Plan *plan)
             plan->of[v->id].output = k;
     }
     FOR_EACH_VALUE (v, graph)
+        if (v->prim == PRIM_RESHAPE && plan->of[v->id].stored && plan->of[v->arg[0]->id].anchor)
+            plan->of[plan->of[v->arg[0]->id].anchor->id].is_reshaped = true;
+    FOR_EACH_VALUE (v, graph)
         if (plan->of[v->id].needed || v->prim == PRIM_INPUT)
             lay_out(plan, v);
+    FOR_EACH_VALUE (v, graph)
+        find_alias(plan, v);
 }

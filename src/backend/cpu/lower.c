@@ -82,6 +82,10 @@ static void generate_steps(Lowering *l)
             p->storage = port_storage(l, REGION_INPUT, v->position, v);
         } else if (v->prim == PRIM_RESULT) {
             p->storage = &l->plan.of[v->arg[0]->id].storage[v->position];
+        } else if (p->is_alias) {
+            p->storage = ARENA_NEW(&l->plan.arena, Storage);
+            storage_reshape(l->plan.of[v->arg[0]->id].storage, v->shape, p->storage);
+            p->storage->inner = p->format.inner;
         } else if (v->prim == PRIM_SCAN) {
             begin_step(l, v, "scan");
             generate_scan(l, v);

@@ -19,6 +19,8 @@ typedef struct {
     bool settled;             /* only the halo may still change */
     bool bare;                /* and not even that */
     int output;               /* the graph's output that holds it, or -1 */
+    bool is_reshaped;         /* of an anchor: a stored reshape reads its kernel's result */
+    bool is_alias;            /* a reshape that is its argument's memory, and has no kernel */
     Contraction *contraction; /* if it runs on register tiles */
 
     Storage *storage; /* once its kernel exists */
