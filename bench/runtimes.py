@@ -224,9 +224,8 @@ def load_ncnn(case: Case) -> Runner:
     installed_file("ncnn", "ncnn*.so")
     import ncnn
 
-    operators = {node.op_type for node in onnx.load(case.model).graph.node}
-    if lacking := operators & {"Where", "QuantizeLinear", "Gather"}:
-        raise Unavailable(f"it lacks {min(lacking)}")
+    if case.x.dtype != np.float32:
+        raise Unavailable("only float inputs are passed to it here")
     parameters, net = convert_for_ncnn(case), ncnn.Net()
     net.opt.num_threads = 1
     for option in (
