@@ -201,9 +201,8 @@ void check_command(const Options *options)
                                       "left aside; 'nnc eval' measures what a transform loses");
         sets.count = 0;
     }
-    if (sets.count)
-        read_tolerance(&c);
-    else
+    read_tolerance(&c);
+    if (!sets.count)
         check_seeded(&c);
     for (int i = 0; i < sets.count; i++)
         check_set(&c, sets.at[i]);

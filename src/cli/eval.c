@@ -151,6 +151,10 @@ void eval_command(const Options *options)
     bool is_changed = job_is_transformed(job) || chosen_simulator(options);
     Tensors outputs = run_all(job_executable(job), job->graph, samples), reference = {0};
 
+    if (job_is_transformed(job))
+        note(IN_FILE(options->data),
+             "the transforms were fitted to these same samples; for an "
+             "unbiased figure, compile to a .onnx on other samples and evaluate that");
     report_fact(&job->report, "samples", integer_cell(samples->count));
     if (samples->labels)
         tell_accuracy(job, &outputs, "accuracy", "accuracy");

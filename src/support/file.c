@@ -112,19 +112,18 @@ static void fill(int descriptor, const char *bytes, size_t length, const char *p
 static Leftover *create_unique(const char *prefix, const char *suffix, mode_t mode)
 {
     static unsigned serial;
-    Leftover *file = NULL;
     sigset_t held = signals_hold();
+    const char *name;
+    int descriptor;
 
     do {
-        const char *name =
-            arena_format(&paths, "%s%ld-%u%s", prefix, (long)getpid(), serial++, suffix);
-        int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        name = arena_format(&paths, "%s%ld-%u%s", prefix, (long)getpid(), serial++, suffix);
+        descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    } while (descriptor < 0 && errno == EEXIST);
 
-        if (descriptor >= 0) {
-            file = cleanup_add(name);
-            (void)close(descriptor);
-        }
-    } while (!file && errno == EEXIST);
+    Leftover *file = descriptor >= 0 ? cleanup_add(name) : NULL;
+    if (file)
+        (void)close(descriptor);
     signals_resume(&held);
     return file;
 }
