@@ -3,6 +3,7 @@
 #include "backend/cpu/lower.h"
 #include "backend/random_graph.h"
 #include "backend/routes.h"
+#include "common/graphs.h"
 #include "common/test.h"
 #include "ir/compose.h"
 #include "ir/interpret.h"
@@ -120,7 +121,7 @@ static void check_code(Executable *code, const char *way, const Sample *sample, 
 }
 
 /* The variants are: each pass left out, then these. */
-enum { NO_PASSES, ALL_PASSES, UNFUSED, SMALL_CODE, OTHER_VARIANTS };
+enum { NO_PASSES, ALL_PASSES, UNFUSED, SMALL_CODE, THREADED, OTHER_VARIANTS };
 
 static unsigned skipped_passes(int variant)
 {
@@ -131,11 +132,12 @@ static unsigned skipped_passes(int variant)
 
 static void check_route(Route route, int variant, const Sample *sample, Tensor *const *want)
 {
-    static const char *const others[] = {"no passes", "all passes", "unfused", "-Os"};
+    static const char *const others[] = {"no passes", "all passes", "unfused", "-Os", "3 threads"};
     int other = variant - exact_pass_count;
     LowerOptions options = {.target = route_target(route),
                             .unfused = other == UNFUSED,
-                            .prefer_small = other == SMALL_CODE};
+                            .prefer_small = other == SMALL_CODE,
+                            .threads = other == THREADED ? 3 : 1};
 
     if (!options.target)
         return;
@@ -191,6 +193,37 @@ START_TEST(all_ways_agree_on_random_graphs)
                 want);
     free_outputs(want);
     sample_free(&sample);
+}
+END_TEST
+
+/* What longer runs have found. */
+static const char *const past_faults[] = {
+    /* The lanes of a view within a view step by the product of both steps. */
+    "g (float[2,32] x) => (y) { t = view <shape=[16,2], at=\"i1, 2*i0\"> (x) u = neg (t)"
+    "  y = view <shape=[8,2], at=\"2*i0, -i1 + 1\"> (u) }",
+};
+
+START_TEST(past_faults_stay_mended)
+{
+    char *text = format_string(IR_HEADER "%s", past_faults[_i]);
+    Sample sample = {.graph = graph_from_text(text)};
+    Tensor **want = NEW_ARRAY(Tensor *, sample.graph->outputs.count + 1);
+
+    for (int i = 0; i < sample.graph->inputs.count; i++) {
+        const Value *input = sample.graph->inputs.at[i].value;
+
+        LIST_PUSH(sample.inputs, tensor_new(input->dtype, input->shape));
+        for (int64_t k = 0; k < shape_count(input->shape); k++)
+            tensor_set_double(sample.inputs.at[i], k, (double)((k * 7 + i) % 11 - 5));
+    }
+    ck_assert(interpret(sample.graph, sample.inputs.at, want));
+    check_passes(&sample, want);
+    for (Route route = ROUTE_NATIVE; route <= ROUTE_X86_V3; route++)
+        for (int other = NO_PASSES; other <= ALL_PASSES; other++)
+            check_route(route, exact_pass_count + other, &sample, want);
+    free_outputs(want);
+    sample_free(&sample);
+    free(text);
 }
 END_TEST
 
@@ -272,6 +305,7 @@ void add_tests(TCase *tests)
     int rounds = (int)test_setting("NNC_TEST_ROUNDS", exact_pass_count + OTHER_VARIANTS);
 
     tcase_add_loop_test(tests, all_ways_agree_on_random_graphs, 0, rounds);
+    tcase_add_loop_test(tests, past_faults_stay_mended, 0, COUNT_OF(past_faults));
     tcase_add_test(tests, the_random_graphs_use_every_primitive);
     tcase_add_loop_test(tests, an_index_out_of_range_fails_and_touches_nothing, 0,
                         2 * COUNT_OF(indexing_routes));

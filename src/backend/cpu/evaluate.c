@@ -263,6 +263,7 @@ static Node *compute(const Frame *f, const Value *v)
 
     assert(v->prim == PRIM_VIEW);
     Position source = follow_access(v->nest->access, p->at, v->shape.rank, p->axis, p->lanes);
+    source.step *= p->step;
     return evaluate(f->k, v->arg[0], &source);
 }
 
