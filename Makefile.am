@@ -34,6 +34,7 @@ include src/backend/cpu/local.am
 include src/backend/llvm/local.am
 include src/backend/c/local.am
 include src/backend/accel/tetris/local.am
+include src/backend/hls/local.am
 include src/cli/local.am
 include tests/common/local.am
 include bench/local.am

@@ -17,7 +17,7 @@ const Command commands[] = {
      .examples = "  nnc model.onnx -o net.o\n"
                  "  nnc model.onnx --target=armv7-neon --name=net -o net.ll\n"
                  "  nnc model.onnx --shape=image=1x3x224x224 -o net.c --report=net.html\n",
-     .groups = PIPELINE | TAKES(OUTPUT) | TAKES(COMPILE),
+     .groups = PIPELINE | TAKES(OUTPUT) | TAKES(COMPILE) | TAKES(HLS),
      .run = compile_command},
     {.name = "run",
      .usage = "run MODEL INPUT... [-o DIR]",

@@ -73,6 +73,11 @@ static const char *read_fraction(const char *text, void *field)
     return *end || !isfinite(value) ? "a number, or a fraction such as 1/255" : NULL;
 }
 
+static const char *read_above_zero(const char *text, void *field)
+{
+    return read_fraction(text, field) || *(double *)field <= 0 ? "a number above 0" : NULL;
+}
+
 #define INTO(reader, field) reader, offsetof(Options, field)
 
 /* A newline in the help starts another line. */
@@ -144,6 +149,18 @@ static const Option option_table[] = {
      .help = "network (end to end, the default), layer or both"},
     {"--tune-rate", "X", GROUP_LOSSY, INTO(read_fraction, tune_rate),
      .help = "multiply the learning rate by X"},
+
+    {"--part", "PART", GROUP_HLS, INTO(read_string, part),
+     .help = "the FPGA; default, the smallest usual one that fits"},
+    {"--clock-ns", "NS", GROUP_HLS, INTO(read_above_zero, clock_ns),
+     .help = "the clock's period; default, 10"},
+    {"--fps", "N", GROUP_HLS, INTO(read_above_zero, fps),
+     .help = "take the smallest design that makes N runs a second"},
+    {"--budget", "lut=N,...", GROUP_HLS, INTO(read_string, budget),
+     .help = "take the fastest design within lut=, bram= (of 18 kbit)\n"
+             "and dsp=; default, 70% of the part"},
+    {"--fifo-depth", "FIFO=N", GROUP_HLS, INTO(read_repeated, fifo_depths),
+     .help = "override a FIFO's depth; a deadlock is refused"},
 
     {"-h", NULL, GROUP_GENERAL, INTO(read_flag, help),
      .help = "print help; after a command, on that command alone", .alias = "--help"},

@@ -19,6 +19,7 @@
     X(SCHEDULE, "Schedule options")                                                                \
     X(DATA, "Data options")                                                                        \
     X(LOSSY, "Lossy options")                                                                      \
+    X(HLS, "HLS options")                                                                          \
     X(GENERAL, "General options")
 
 typedef enum {
@@ -54,6 +55,9 @@ typedef struct {
     int64_t tune; /* -1 if absent */
     double tune_rate;
     const char *tune_by;
+    const char *part, *budget;
+    double clock_ns, fps; /* 0 if absent */
+    Strings fifo_depths;
     bool help, version;
 } Options;
 

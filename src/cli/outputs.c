@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/external.h"
 #include "frontend/write/write.h"
+#include "cli/hls.h"
 #include "ir/print.h"
 #include "passes/exact/optimise.h"
 #include "support/file.h"
@@ -121,6 +122,7 @@ static const OutputKind output_kinds[] = {
     {"o", ".o", "an object file", write_object, .needs_processor = true},
     {"so", ".so", "a shared library", .write = write_library},
     {"c", ".c", "portable, self-contained C99", .write = write_c},
+    {"hls", NULL, "a Vitis HLS project, in the folder OUT", write_hls, .needs_processor = true},
     {"ir", NULL, "the optimised graph, as a dump that carries no promise", .write = write_ir},
     {"onnx", ".onnx", "the transformed network as ONNX", .write = write_model},
     {"json", ".json", "the transformed network as ONNX's JSON", .write = write_model_json},

@@ -1,0 +1,124 @@
+// The operations on single elements that C++ lacks, or leaves undefined for some operands.
+#ifndef NNC_SCALAR_HPP
+#define NNC_SCALAR_HPP
+
+#include <cmath>
+#include <limits>
+#include <stdint.h>
+#include <type_traits>
+
+namespace nnc
+{
+
+// Integers are computed without a sign, so that they wrap.
+template <class T>
+using Wrapping = typename std::conditional<std::is_integral<T>::value, uint64_t, T>::type;
+
+template <class T> T add(T a, T b)
+{
+    return T(Wrapping<T>(a) + Wrapping<T>(b));
+}
+
+template <class T> T sub(T a, T b)
+{
+    return T(Wrapping<T>(a) - Wrapping<T>(b));
+}
+
+template <class T> T mul(T a, T b)
+{
+    return T(Wrapping<T>(a) * Wrapping<T>(b));
+}
+
+template <class T> T neg(T a)
+{
+    return T(-Wrapping<T>(a));
+}
+
+template <class T> T sign(T a)
+{
+    return T((a > T(0)) - (a < T(0)));
+}
+
+template <class T> T abs(T a)
+{
+    return a > T(0) ? a : neg(a);
+}
+
+template <class T> T div(T a, T b)
+{
+    return b == 0 ? T(0) : std::is_signed<T>::value && b == T(-1) ? neg(a) : T(a / b);
+}
+
+template <class T> T rem(T a, T b)
+{
+    return b == 0 ? T(0) : sub(a, mul(div(a, b), b));
+}
+
+template <class T> T shl(T a, T by)
+{
+    return uint64_t(by) < 64 ? T(uint64_t(a) << by) : T(0);
+}
+
+template <class T> T shr(T a, T by)
+{
+    const int width = 8 * sizeof(T);
+
+    return uint64_t(by) < width ? T(a >> by) : T(a >> (width - 1) >> 1);
+}
+
+// These two pass a NaN on.
+template <class T> T min(T a, T b)
+{
+    return a != a || a < b ? a : b;
+}
+
+template <class T> T max(T a, T b)
+{
+    return a != a || a > b ? a : b;
+}
+
+template <class T> T select(bool condition, T yes, T no)
+{
+    return condition ? yes : no;
+}
+
+template <class T> T sigmoid(T a)
+{
+    return 1 / (1 + std::exp(-a));
+}
+
+// From a float to an integer. NaN gives 0.
+template <class To, class From> To saturate(From a)
+{
+    const To low = std::numeric_limits<To>::min(), high = std::numeric_limits<To>::max();
+
+    return a != a ? To(0) : a <= From(low) ? low : a >= From(high) ? high : To(a);
+}
+
+constexpr int largest_power_of_two(int limit)
+{
+    int power = 1;
+
+    for (int bit = 0; bit < 30; bit++)
+        power *= 2 * power <= limit ? 2 : 1;
+    return power;
+}
+
+// How many of the ascending steps x has reached, by bisection.
+template <class T, class Step, int Count> int32_t threshold(T x, const Step (&steps)[Count])
+{
+#pragma HLS inline
+    constexpr int first_jump = largest_power_of_two(Count);
+    int32_t reached = 0;
+
+    for (int jump = first_jump; jump > 0; jump /= 2) {
+#pragma HLS unroll
+        if (reached + jump <= Count && x >= T(steps[reached + jump - 1]))
+            reached += jump;
+    }
+    return reached;
+}
+
+} // namespace nnc
+
+#endif
