@@ -29,6 +29,7 @@ include src/frontend/import/local.am
 include src/frontend/write/local.am
 include src/passes/exact/local.am
 include src/passes/lossy/local.am
+include src/passes/fixed/local.am
 include src/backend/local.am
 include src/backend/cpu/local.am
 include src/backend/llvm/local.am

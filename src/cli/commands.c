@@ -8,7 +8,8 @@
 
 /* The options of the pipeline, which every command that compiles a model takes. */
 #define PIPELINE                                                                                   \
-    (TAKES(MODEL) | TAKES(CODE) | TAKES(ACCELERATOR) | TAKES(DATA) | TAKES(LOSSY) | TAKES(REPORT))
+    (TAKES(MODEL) | TAKES(CODE) | TAKES(ACCELERATOR) | TAKES(DATA) | TAKES(LOSSY) | TAKES(HLS) |   \
+     TAKES(REPORT))
 
 const Command commands[] = {
     {.name = "compile",
@@ -17,7 +18,7 @@ const Command commands[] = {
      .examples = "  nnc model.onnx -o net.o\n"
                  "  nnc model.onnx --target=armv7-neon --name=net -o net.ll\n"
                  "  nnc model.onnx --shape=image=1x3x224x224 -o net.c --report=net.html\n",
-     .groups = PIPELINE | TAKES(OUTPUT) | TAKES(COMPILE) | TAKES(HLS),
+     .groups = PIPELINE | TAKES(OUTPUT) | TAKES(COMPILE),
      .run = compile_command},
     {.name = "run",
      .usage = "run MODEL INPUT... [-o DIR]",
@@ -57,7 +58,7 @@ const Command commands[] = {
      .help = "estimate cycles and energy on an accelerator of\n"
              "processing elements; MODEL may be a layer table",
      .examples = "  nnc schedule model.onnx --accel=tetris --batch=16 --report=costs.csv\n",
-     .groups = (PIPELINE & ~TAKES(CODE)) | TAKES(SCHEDULE),
+     .groups = (PIPELINE & ~(TAKES(CODE) | TAKES(HLS))) | TAKES(SCHEDULE),
      .run = schedule_command},
 };
 const int command_count = COUNT_OF(commands);

@@ -3,6 +3,7 @@
 #include "backend/hls/hls.h"
 #include "backend/llvm/jit.h"
 #include "cli/execute.h"
+#include "cli/rounding.h"
 #include "passes/exact/optimise.h"
 #include "support/file.h"
 #include "support/number.h"
@@ -11,7 +12,9 @@
 #include <math.h>
 #include <string.h>
 
-#define DEFAULT_CLOCK_NS 10
+enum { DEFAULT_CLOCK_NS = 10, DEFAULT_CONVOLVERS = 8, DEFAULT_BUFFER_WORDS = 2048 };
+/* The port for weights has 64 bits for each convolver, and may have 1024. */
+enum { MOST_CONVOLVERS = 16, MOST_BUFFER_WORDS = 1 << 20 };
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* Of NAME=COUNT, which is `length` bytes long. Returns the name's length, or 0 for another form. */
@@ -55,14 +58,40 @@ static const HlsDepth *parse_depths(Job *job)
     return depths;
 }
 
-static HlsOptions hls_options(Job *job)
+static void check_architecture(const Options *o)
 {
-    const Options *o = job->options;
+    if (wants_engine(o) && (o->fps > 0 || o->fifo_depths.count))
+        usage_error(
+            "--fps and --fifo-depth are for dataflow designs; size the engine with --convolvers");
+    if (!wants_engine(o) && (o->convolvers || o->buffer_words))
+        usage_error("--convolvers and --buffer-words need --hls-arch=engine");
+    if (o->convolvers > MOST_CONVOLVERS || o->convolvers & (o->convolvers - 1))
+        usage_error("--convolvers takes 1, 2, 4, 8 or 16");
+    if (o->buffer_words > MOST_BUFFER_WORDS || o->buffer_words % MOST_CONVOLVERS)
+        usage_error("--buffer-words takes a multiple of %d, up to %d", MOST_CONVOLVERS,
+                    MOST_BUFFER_WORDS);
+}
 
+void check_hls_options(const Options *o)
+{
+    bool is_hls = o->emit && strcmp(o->emit, "hls") == 0;
+
+    check_architecture(o);
+    if (!is_hls && (o->part || o->clock_ns > 0 || o->fps > 0 || o->budget || o->fifo_depths.count ||
+                    o->convolvers || o->buffer_words))
+        usage_error("of the HLS options, only --hls-arch means anything without --emit=hls");
+    if (is_hls && o->output && output_is_stream(o->output))
+        usage_error("--emit=hls writes a folder; name one with -o");
     if (o->part && (!*o->part || o->part[strspn(o->part, LETTERS_AND_DIGITS "-_")]))
         usage_error("--part takes a name such as xc7z020clg484-1, not '%s'", o->part);
     if (o->clock_ns > 0 && (o->clock_ns < 1 || o->clock_ns > 1000))
         usage_error("--clock-ns takes a period from 1 to 1000");
+}
+
+static HlsOptions hls_options(Job *job)
+{
+    const Options *o = job->options;
+
     return (HlsOptions){.prefix = job->prefix,
                         .model = origin_keep((Origin){.file = o->model}),
                         .part = o->part,
@@ -70,7 +99,9 @@ static HlsOptions hls_options(Job *job)
                         .fps = o->fps,
                         .budget = parse_budget(o->budget),
                         .depths = parse_depths(job),
-                        .depth_count = o->fifo_depths.count};
+                        .depth_count = o->fifo_depths.count,
+                        .convolvers = o->convolvers ? o->convolvers : DEFAULT_CONVOLVERS,
+                        .buffer_words = o->buffer_words ? o->buffer_words : DEFAULT_BUFFER_WORDS};
 }
 
 /* The first samples, or else seeded inputs, and what the CPU code makes of them. */
@@ -100,8 +131,10 @@ static void stage_files(Job *job, const HlsProject *project, const char *folder)
         const char *slash = strchr(f->path, '/');
 
         if (slash)
-            output_folder(arena_format(&job->arena, "%s/%.*s", folder, (int)(slash - f->path), f->path));
-        output_write(arena_format(&job->arena, "%s/%s", folder, f->path), f->text.bytes, f->text.length);
+            output_folder(
+                arena_format(&job->arena, "%s/%.*s", folder, (int)(slash - f->path), f->path));
+        output_write(arena_format(&job->arena, "%s/%s", folder, f->path), f->text.bytes,
+                     f->text.length);
     }
 }
 
@@ -139,25 +172,30 @@ static void describe_project(Job *job, const HlsProject *p, const HlsOptions *op
     report_fact(&job->report, "estimated_dsp", integer_cell(p->cost.dsp));
     report_units(&job->report, p);
     text_print(&job->summary,
-               "HLS for %s, %d units; estimated %.1f runs/s, latency %.1f us, %" PRId64 " LUTs, %" PRId64
-               " BRAM18, %" PRId64 " DSPs",
+               "HLS for %s, %d units; estimated %.1f runs/s, latency %.1f us, %" PRId64
+               " LUTs, %" PRId64 " BRAM18, %" PRId64 " DSPs",
                p->part.name, p->units.count, rate, (double)p->latency * options->clock_ns / 1000,
                p->cost.lut, p->cost.bram, p->cost.dsp);
     if (rate < options->fps)
-        warn(options->model, "the design falls short of --fps; raise --fifo-depth, or leave it out");
+        warn(options->model,
+             "the design falls short of --fps; raise --fifo-depth, or leave it out");
+}
+
+static HlsProject *dataflow_project(const Graph *graph, const HlsOptions *options)
+{
+    Graph *optimised = optimise(graph, 0);
+    HlsProject *project = hls_dataflow(optimised, options);
+
+    graph_free(optimised);
+    return project;
 }
 
 void write_hls(Job *job, const char *folder)
 {
     HlsOptions options = hls_options(job);
+    HlsProject *project = wants_engine(job->options) ? hls_engine(job->bnn, job->graph, &options)
+                                                     : dataflow_project(job->graph, &options);
 
-    if (output_is_stream(folder))
-        usage_error("--emit=hls writes a folder; name one with -o");
-
-    Graph *optimised = optimise(job->graph, 0);
-    HlsProject *project = hls_dataflow(optimised, &options);
-
-    graph_free(optimised);
     add_vectors(job, project);
     stage_files(job, project, folder);
     describe_project(job, project, &options);

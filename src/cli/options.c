@@ -149,7 +149,14 @@ static const Option option_table[] = {
      .help = "network (end to end, the default), layer or both"},
     {"--tune-rate", "X", GROUP_LOSSY, INTO(read_fraction, tune_rate),
      .help = "multiply the learning rate by X"},
+    {"--fixed", "BITS", GROUP_LOSSY, INTO(read_positive, fixed),
+     .help = "make float layers fixed point, calibrated on --data"},
+    {"--engine-rounding", NULL, GROUP_LOSSY, INTO(read_flag, engine_rounding),
+     .help = "round a binarized network as --hls-arch=engine does"},
 
+    {"--hls-arch", "ARCH", GROUP_HLS, INTO(read_string, hls_arch),
+     .help = "dataflow (a stage an operation, the default) or engine\n"
+             "(one circuit for all layers, with streamed weights)"},
     {"--part", "PART", GROUP_HLS, INTO(read_string, part),
      .help = "the FPGA; default, the smallest usual one that fits"},
     {"--clock-ns", "NS", GROUP_HLS, INTO(read_above_zero, clock_ns),
@@ -161,6 +168,10 @@ static const Option option_table[] = {
              "and dsp=; default, 70% of the part"},
     {"--fifo-depth", "FIFO=N", GROUP_HLS, INTO(read_repeated, fifo_depths),
      .help = "override a FIFO's depth; a deadlock is refused"},
+    {"--convolvers", "N", GROUP_HLS, INTO(read_positive, convolvers),
+     .help = "the maps that the engine reads at once; default, 8"},
+    {"--buffer-words", "N", GROUP_HLS, INTO(read_positive, buffer_words),
+     .help = "the size of the engine's two buffers; default, 2048"},
 
     {"-h", NULL, GROUP_GENERAL, INTO(read_flag, help),
      .help = "print help; after a command, on that command alone", .alias = "--help"},
@@ -204,7 +215,8 @@ void blame_usage(void (*action)(void *), void *argument)
 bool changes_model(const Options *options)
 {
     return options->shapes.count || options->constants.count || options->data ||
-           options->trains.count || options->binarized.count;
+           options->trains.count || options->binarized.count || options->fixed ||
+           options->engine_rounding;
 }
 
 bool has_ending(const char *path, const char *ending)

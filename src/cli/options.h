@@ -55,8 +55,11 @@ typedef struct {
     int64_t tune; /* -1 if absent */
     double tune_rate;
     const char *tune_by;
-    const char *part, *budget;
-    double clock_ns, fps; /* 0 if absent */
+    int64_t fixed; /* 0 if absent */
+    bool engine_rounding;
+    const char *hls_arch, *part, *budget;
+    int64_t convolvers, buffer_words; /* 0 if absent */
+    double clock_ns, fps;             /* 0 if absent */
     Strings fifo_depths;
     bool help, version;
 } Options;

@@ -4,7 +4,9 @@
 #include "backend/llvm/targets.h"
 #include "cli/describe.h"
 #include "cli/figures.h"
+#include "cli/hls.h"
 #include "cli/lossy.h"
+#include "cli/rounding.h"
 #include "frontend/read/read.h"
 #include "passes/exact/optimise.h"
 
@@ -15,6 +17,8 @@
 /* The lossy transforms in order, then NULL. Each does nothing unless its options are given. */
 static void (*const transforms[])(Job *job) = {
     shrink_layers,
+    round_for_engine,
+    round_to_fixed_point,
     NULL,
 };
 
@@ -183,6 +187,7 @@ Job *job_new(const Options *options)
     job->report.title = options->model;
     blame_usage(resolve_target, job);
     check_report_names(options);
+    check_hls_options(options);
     return job;
 }
 
@@ -316,6 +321,7 @@ void job_free(Job *job)
     drop_model(job);
     job_drop_graphs(job);
     samples_free(&job->samples);
+    bnn_free(job->bnn);
     report_free(&job->report);
     arena_free(&job->arena);
     free(job->bindings.at);

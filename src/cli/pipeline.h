@@ -7,6 +7,7 @@
 #include "cli/report.h"
 #include "frontend/import/import.h"
 #include "frontend/samples.h"
+#include "passes/fixed/bnn.h"
 
 /* An input that the caller of the code feeds: it is no weight, and --const does not bind it. */
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     Graph *original; /* as imported */
     Graph *graph;    /* after the lossy transforms; without any, the original itself */
     Samples samples; /* see job_samples() */
+    Bnn *bnn;        /* the graph again, if it has been rounded for the HLS engine */
 
     Report report;
     Text summary; /* of the code, in one line */

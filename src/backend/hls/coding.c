@@ -52,7 +52,8 @@ uint64_t coding_field(Coding coding, Scalar value)
     if (coding.kind != KIND_FLOAT)
         return (uint64_t)((value.i - coding.offset) / coding.step) & mask;
     return (uint64_t)scalar_apply(OP_BITCAST, dtype_of(KIND_FLOAT, coding.bits / 8),
-                                  dtype_of(KIND_UNSIGNED, coding.bits / 8), &value).i;
+                                  dtype_of(KIND_UNSIGNED, coding.bits / 8), &value)
+        .i;
 }
 
 void print_coding(Text *out, Coding coding)
@@ -91,7 +92,9 @@ static void print_float(Text *out, DType dtype, double value)
 
     if (!isfinite(value)) {
         text_print(out, "%s(%s)", dtype_c_name(dtype),
-                   isnan(value) ? "NAN" : value < 0 ? "-INFINITY" : "INFINITY");
+                   isnan(value) ? "NAN"
+                   : value < 0  ? "-INFINITY"
+                                : "INFINITY");
         return;
     }
     text_print(out, "%.*g", dtype == F32 ? 9 : 17, value);

@@ -175,7 +175,8 @@ Timing design_simulate(const Design *design)
     find_deadlock(&sim, design);
     for (int s = 0; s < design->stages.count; s++) {
         assert(sim.timing.full || sim.progress[s].run == sim.runs);
-        sim.timing.interval = max_i64(sim.timing.interval, stage_cycles(&design->stages.at[s]->needs));
+        sim.timing.interval =
+            max_i64(sim.timing.interval, stage_cycles(&design->stages.at[s]->needs));
     }
     for (int s = 0; s < design->streams.count; s++)
         free(sim.fifos[s].ready);
@@ -231,14 +232,16 @@ static void schedule_stage(const HlsStage *stage, int64_t period, int64_t *start
         int64_t arrival = starts[in->writer->id] + in->writer->needs.latency;
 
         for (int64_t word = 0; word < t.words; word++)
-            starts[stage->id] = max_i64(starts[stage->id], arrival + t.written[word] - t.read[word]);
+            starts[stage->id] =
+                max_i64(starts[stage->id], arrival + t.written[word] - t.read[word]);
         tables[i] = t;
     }
     for (int i = 0; i < stage->in_count; i++) {
         Stream *in = stage->in[i];
 
-        in->depth = max_i64(peak_occupancy(tables[i], starts[stage->id] - starts[in->writer->id], period),
-                            LEAST_DEPTH);
+        in->depth =
+            max_i64(peak_occupancy(tables[i], starts[stage->id] - starts[in->writer->id], period),
+                    LEAST_DEPTH);
         free(tables[i].written);
         free(tables[i].read);
     }

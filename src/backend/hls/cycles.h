@@ -6,7 +6,7 @@
 #include "backend/hls/design.h"
 
 typedef struct {
-    int64_t latency, interval; /* in cycles: of the first run, and between later ones */
+    int64_t latency, interval;  /* in cycles: of the first run, and between later ones */
     const Stream *full, *empty; /* in a deadlock, two inputs of a stage; else NULL */
 } Timing;
 

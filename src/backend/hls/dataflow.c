@@ -15,7 +15,8 @@ static const char *word_type(Arena *arena, const Stream *stream)
 
     print_coding(&coding, stream->coding);
 
-    const char *type = arena_format(arena, "nnc::Word<%s, %" PRId64 ">", coding.bytes, stream->lanes);
+    const char *type =
+        arena_format(arena, "nnc::Word<%s, %" PRId64 ">", coding.bytes, stream->lanes);
     free(coding.bytes);
     return type;
 }
@@ -26,7 +27,8 @@ static const char *stream_name(Arena *arena, const Stream *stream)
 
     if (!stream_is_port(stream))
         return stream->name;
-    return arena_format(arena, "%s%d", port->kind->name, ((const PortDetail *)port->detail)->position);
+    return arena_format(arena, "%s%d", port->kind->name,
+                        ((const PortDetail *)port->detail)->position);
 }
 
 static void add_port(Arena *arena, const Graph *graph, const HlsStage *stage, TopText *top)
@@ -44,13 +46,14 @@ static void add_port(Arena *arena, const Graph *graph, const HlsStage *stage, To
         digits = arena_format(arena, "%s%s{%" PRId64 ", %" PRId64 "}", digits, d ? ", " : "",
                               detail->order.digit[d].extent, detail->order.digit[d].stride);
     port.transfer = arena_format(arena, "nnc::%s%d, %" PRId64 ", {%s}, %s);",
-                                 is_output ? "receive(y" : "send(x", detail->position, stream->count,
-                                 digits, port.name);
+                                 is_output ? "receive(y" : "send(x", detail->position,
+                                 stream->count, digits, port.name);
     port.content = arena_format(
         arena, "%s %s, %s", dtype_name(v->dtype), shape_text(v->shape).chars,
-        order_equal(&detail->order, &plain)    ? "row-major"
-        : order_equal(&detail->order, &pixels) ? "with axis 1 (channels) innermost"
-        : arena_format(arena, "in nested loops of {extent, row-major stride}: %s", digits));
+        order_equal(&detail->order, &plain) ? "row-major"
+        : order_equal(&detail->order, &pixels)
+            ? "with axis 1 (channels) innermost"
+            : arena_format(arena, "in nested loops of {extent, row-major stride}: %s", digits));
     LIST_PUSH(top->ports, port);
 }
 
@@ -58,7 +61,8 @@ static void print_stage(Arena *arena, const HlsStage *stage, TopText *top)
 {
     Text *out = &top->definitions, body = {0};
 
-    text_print(out, "// %s; an estimated %" PRId64 " cycles\n", stage->work, stage_cycles(&stage->needs));
+    text_print(out, "// %s; an estimated %" PRId64 " cycles\n", stage->work,
+               stage_cycles(&stage->needs));
     stage->kind->print(stage, (StageText){&top->tables, out, &body});
     text_print(out, "template <");
     for (int pass = 0; pass < 2; pass++) {
@@ -80,23 +84,27 @@ static void print_stage(Arena *arena, const HlsStage *stage, TopText *top)
     text_print(&top->body, "    %s(", stage->name);
     for (int i = 0; i < stage->in_count + stage->out_count; i++)
         text_print(&top->body, "%s%s", i ? ", " : "",
-                   stream_name(arena, i < stage->in_count ? stage->in[i] : stage->out[i - stage->in_count]));
+                   stream_name(arena, i < stage->in_count ? stage->in[i]
+                                                          : stage->out[i - stage->in_count]));
     text_print(&top->body, ");\n");
 }
 
 static void print_fifo(Arena *arena, const Stream *stream, TopText *top)
 {
-    text_print(&top->body, "    hls::stream<%s> %s(\"%s\");\n#pragma HLS stream variable = %s depth = %" PRId64 "\n",
+    text_print(&top->body,
+               "    hls::stream<%s> %s(\"%s\");\n#pragma HLS stream variable = %s depth = %" PRId64
+               "\n",
                word_type(arena, stream), stream->name, stream->name, stream->name, stream->depth);
-    text_print(&top->fifos, "%s %" PRId64 " %s %s\n", stream->name, stream->depth, stream->writer->name,
-               stream->reader->name);
+    text_print(&top->fifos, "%s %" PRId64 " %s %s\n", stream->name, stream->depth,
+               stream->writer->name, stream->reader->name);
 }
 
 static TopText print_design(Design *design, const Graph *graph)
 {
     TopText top = {.templates = templates};
 
-    text_print(&top.body, "#pragma HLS interface ap_ctrl_chain port = return\n#pragma HLS dataflow\n");
+    text_print(&top.body,
+               "#pragma HLS interface ap_ctrl_chain port = return\n#pragma HLS dataflow\n");
     for (int s = 0; s < design->stages.count; s++)
         for (int i = 0; i < design->stages.at[s]->in_count; i++)
             if (!stream_is_port(design->stages.at[s]->in[i]))
@@ -121,8 +129,8 @@ static void force_depth(Design *design, HlsDepth forced)
             return;
         }
     }
-    reject(design->options->model, "the design has no FIFO '%s'; sim/fifos.txt in its folder lists them",
-           forced.fifo);
+    reject(design->options->model,
+           "the design has no FIFO '%s'; sim/fifos.txt in its folder lists them", forced.fifo);
 }
 
 static Timing time_design(Design *design)

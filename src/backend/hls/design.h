@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     Text *tables;  /* the header of constants */
     Text *helpers; /* before the stage's function */
-    Text *body;    /* its streams are in0, in1, ... and out0, out1, ... of types In0, ... Out0, ... */
+    Text *body; /* its streams are in0, in1, ... and out0, out1, ... of types In0, ... Out0, ... */
 } StageText;
 
 typedef enum {

@@ -27,7 +27,8 @@ static Folding assess(const HlsStage *stage, double clock_ns)
                      !stage_excess(stage, &needs)};
 }
 
-static void add_folding(Foldings *foldings, HlsStage stage, int64_t in, int64_t out, double clock_ns)
+static void add_folding(Foldings *foldings, HlsStage stage, int64_t in, int64_t out,
+                        double clock_ns)
 {
     stage.in_lanes = in;
     stage.out_lanes = out;
@@ -52,7 +53,8 @@ static Foldings list_foldings(const HlsStage *stage, double clock_ns)
             continue;
         if (rule == LANES_EQUAL)
             add_folding(&foldings, *stage, in, in, clock_ns);
-        for (int64_t out = 1; rule == LANES_APART && out <= min_i64(stage->out_limit, MAX_LANES); out++)
+        for (int64_t out = 1; rule == LANES_APART && out <= min_i64(stage->out_limit, MAX_LANES);
+             out++)
             if (stage->out_limit % out == 0)
                 add_folding(&foldings, *stage, in, out, clock_ns);
     }
@@ -133,7 +135,8 @@ static void fold_for_rate(Design *design, const Foldings *foldings)
 
     if (outcome.cycles > target)
         reject(outcome.slowest->origin,
-               "its %s stage takes an estimated %" PRId64 " cycles at best, which allows --fps=%.0f; "
+               "its %s stage takes an estimated %" PRId64
+               " cycles at best, which allows --fps=%.0f; "
                "lower --fps or --clock-ns",
                outcome.slowest->kind->name, outcome.cycles, floor(hertz / (double)outcome.cycles));
 }

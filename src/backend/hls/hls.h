@@ -2,7 +2,7 @@
 #ifndef NNC_BACKEND_HLS_HLS_H
 #define NNC_BACKEND_HLS_HLS_H
 
-#include "ir/graph.h"
+#include "passes/fixed/bnn.h"
 #include "support/text.h"
 
 /* Block RAM is counted in blocks of 18 kbit. */
@@ -62,6 +62,8 @@ typedef struct {
 
 /* A stage for each operation, joined by streams. The graph must have been optimised. */
 HlsProject *hls_dataflow(const Graph *graph, const HlsOptions *options);
+/* One engine for all layers of a rounded network. `graph` gives the ports. */
+HlsProject *hls_engine(const Bnn *bnn, const Graph *graph, const HlsOptions *options);
 /* Gives the test bench a tensor for each input and output. */
 void hls_add_vectors(HlsProject *project, const Graph *graph, Tensor *const *inputs,
                      Tensor *const *outputs);

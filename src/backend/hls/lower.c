@@ -168,7 +168,9 @@ static Sweep sweep_operand(Operand x, const Access *access, Shape shape, Shape r
         if (l < shape.rank) {
             loop.extent = shape.dim[l];
             loop.result_stride = shape_span(shape, l + 1, shape.rank);
-            loop.role = !loop.weight_stride ? ROLE_OUTER : access->step[l] ? ROLE_GROUP : ROLE_INNER;
+            loop.role = !loop.weight_stride ? ROLE_OUTER
+                        : access->step[l]   ? ROLE_GROUP
+                                            : ROLE_INNER;
         } else {
             loop.extent = reduced.dim[l - shape.rank];
             loop.role = ROLE_REDUCED;
@@ -268,7 +270,8 @@ static Flow lower_sort(Lowering *lw, const Value *v)
 static Flow lower_concat(Lowering *lw, const Value *v)
 {
     Order channels_last = order_channels_last(v->arg[0]->shape);
-    bool by_pixel = v->shape.rank > 2 && order_equal(&flow_of(lw, v->arg[0])->order, &channels_last);
+    bool by_pixel =
+        v->shape.rank > 2 && order_equal(&flow_of(lw, v->arg[0])->order, &channels_last);
     Flow parts[2] = {0};
     int64_t blocks[2] = {0};
 
@@ -325,7 +328,8 @@ static int argument_term(Lowering *lw, Function *f, const Value *v, int i)
 
         for (int axis = 0; axis < v->shape.rank; axis++)
             spread.step[axis] = x->shape.dim[axis] > 1;
-        return input_term(lw, f, x, lower_view(lw, v->origin, (Operand){.value = x}, &spread, v->shape));
+        return input_term(lw, f, x,
+                          lower_view(lw, v->origin, (Operand){.value = x}, &spread, v->shape));
     }
     if (p->term_owner != f->root) {
         p->term = input_term(lw, f, x, *flow_of(lw, x));
@@ -403,8 +407,9 @@ static void lower_output(Lowering *lw, const Value *v, int position)
     if (!coding_equal(flow.stream->coding, coding) || stage_is_port(flow.stream->writer)) {
         Term term = new_term(lw, TERM_INPUT, v, v->shape);
 
-        flow.stream = add_map(lw->design, v->origin, &(Elementwise){&term, 1, &flow.stream, 1, flow.order},
-                              flow.stream->count, coding);
+        flow.stream =
+            add_map(lw->design, v->origin, &(Elementwise){&term, 1, &flow.stream, 1, flow.order},
+                    flow.stream->count, coding);
     }
     add_sink(lw->design, v->origin, position, &flow);
 }
@@ -445,7 +450,8 @@ static void check_value(const Value *v)
     if (shape_count(v->shape) == 0)
         refuse(v, "carry an empty tensor");
     if (shape_count(v->shape) > MAX_STREAM_ELEMENTS && !is_const(v))
-        reject(v->origin, "a stream takes %d elements a run, not %" PRId64 "; use a smaller input or batch",
+        reject(v->origin,
+               "a stream takes %d elements a run, not %" PRId64 "; use a smaller input or batch",
                MAX_STREAM_ELEMENTS, shape_count(v->shape));
 }
 

@@ -17,19 +17,22 @@ typedef struct {
 
 typedef struct {
     LIST(TopPort) ports;
-    Text tables;      /* the constants */
-    Text definitions; /* what comes before the top function */
-    Text body;        /* of the top function */
-    Text host;        /* what the transfers need */
-    Text fifos;       /* for sim/replay.cpp */
+    Text tables;                  /* the constants */
+    Text definitions;             /* what comes before the top function */
+    Text body;                    /* of the top function */
+    Text host;                    /* what the transfers need */
+    Text fifos;                   /* for sim/replay.cpp */
     const char *const *templates; /* files of runtime/hls/nnc; the last is NULL */
 } TopText;
 
 /* Takes over the text. */
 void project_add_file(HlsProject *project, const char *path, Text text);
+/* From runtime/hls. */
+void project_copy_file(HlsProject *project, const char *path);
 /* Sums the costs of units and FIFOs, and chooses the part or rejects. */
 void project_choose_part(HlsProject *project, const HlsOptions *options);
 /* Adds all files but the vectors, and frees `top`. The estimates must be complete. */
-void project_write(HlsProject *project, const Graph *graph, const HlsOptions *options, TopText *top);
+void project_write(HlsProject *project, const Graph *graph, const HlsOptions *options,
+                   TopText *top);
 
 #endif

@@ -80,6 +80,11 @@ HlsResources multiplier_resources(int x_bits, int y_bits)
     return (HlsResources){.dsp = ceil_div(wide, 25) * ceil_div(narrow, 18)};
 }
 
+HlsResources sign_product_resources(int x_bits, int y_bits)
+{
+    return luts(1 + x_bits + y_bits);
+}
+
 static HlsResources float_resources(ScalarOp op)
 {
     switch (op) {
@@ -151,8 +156,10 @@ static HlsPart named_part(const HlsOptions *options)
         return (HlsPart){options->part, budget};
     for (int i = 0; i < COUNT_OF(devices); i++)
         text_print(&known, "%s%s", i ? ", " : "", devices[i].device);
-    reject(NULL, "the size of the part '%s' is not known; add --budget=lut=N,bram=N,dsp=N, or take "
-                 "one of %s", options->part, known.bytes);
+    reject(NULL,
+           "the size of the part '%s' is not known; add --budget=lut=N,bram=N,dsp=N, or take "
+           "one of %s",
+           options->part, known.bytes);
 }
 
 bool allowed_part(const HlsOptions *options, int position, HlsPart *part)
@@ -211,5 +218,6 @@ HlsPart fitting_part(const HlsProject *project, const HlsOptions *options)
            "and may have %" PRId64 " on %s; allow more with --part or --budget, %s",
            amount(project->cost, kind), kinds[kind], amount(largest->cost, kind), largest->name,
            largest->layer, amount(limit, kind), part.name,
-           options->fps > 0 ? "or lower --fps" : "or shrink the model with --fixed, --tt or --binarize");
+           options->fps > 0 ? "or lower --fps"
+                            : "or shrink the model with --fixed, --tt or --binarize");
 }

@@ -15,6 +15,8 @@ bool resources_fit(HlsResources cost, HlsResources limit);
 HlsResources memory_resources(int64_t width, int64_t depth);
 HlsResources fifo_resources(int64_t width, int64_t depth);
 HlsResources multiplier_resources(int x_bits, int y_bits);
+/* Of an XNOR, and its share of a population count. */
+HlsResources sign_product_resources(int x_bits, int y_bits);
 /* `bits` is the width of integer operands. */
 HlsResources operation_resources(ScalarOp op, DType operands, DType result, int bits);
 /* The cycles that a chain of so many dependent operations takes. */

@@ -90,8 +90,12 @@ static Needs map_needs(const HlsStage *stage, double clock_ns)
     const MapDetail *map = stage->detail;
     const Elementwise *f = &map->function;
     int64_t columns = table_columns(stage);
-    Needs needs = {stage->out[0]->count / stage->in_lanes, 1, 3, luts(STAGE_CONTROL_LUTS),
-                   .unrolled = stage->in_lanes, .partitioned = columns};
+    Needs needs = {stage->out[0]->count / stage->in_lanes,
+                   1,
+                   3,
+                   luts(STAGE_CONTROL_LUTS),
+                   .unrolled = stage->in_lanes,
+                   .partitioned = columns};
     int64_t operations[2] = {0}; /* on integers, and on floats */
 
     for (const Term *term = f->terms; term < f->terms + f->term_count; term++) {
@@ -158,7 +162,8 @@ static void print_constant(const HlsStage *stage, int t, StageText text)
     if (varies(term)) {
         text_print(text.tables, "[%" PRId64 "][%" PRId64 "]", entries / table_columns(stage),
                    table_columns(stage));
-        text_print(text.body, "#pragma HLS array_partition variable = %s_table%d complete dim = 2\n",
+        text_print(text.body,
+                   "#pragma HLS array_partition variable = %s_table%d complete dim = 2\n",
                    stage->name, t);
     }
     if (term->kind == TERM_STEPS)
@@ -167,7 +172,8 @@ static void print_constant(const HlsStage *stage, int t, StageText text)
     for (int64_t e = 0; e < entries; e++) {
         int64_t position = order_position(&map->function.order, e * map->repeats);
 
-        tensor_get_row(term->value->tensor, constant_position(term, position), 1, (int)steps, entry);
+        tensor_get_row(term->value->tensor, constant_position(term, position), 1, (int)steps,
+                       entry);
         qsort(entry, (size_t)steps, sizeof *entry,
               dtype_is_float(dtype) ? compare_floats
               : dtype == U64        ? compare_unsigned

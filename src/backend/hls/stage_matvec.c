@@ -48,7 +48,7 @@ static HlsResources product_resources(const MatvecDetail *matvec, Coding x)
     HlsResources cost = {0};
 
     if (matvec->counts_signs)
-        return luts(1 + x.bits + w.bits);
+        return sign_product_resources(x.bits, w.bits);
     if (x.kind != KIND_FLOAT) {
         cost = multiplier_resources(x.bits, w.bits);
         cost.lut += x.bits + w.bits;
@@ -141,7 +141,7 @@ static void print_weights(const HlsStage *stage, Tiling t, Text *out)
     int64_t *groups = weight_offsets(&matvec->sweep, ROLE_GROUP);
     int64_t *outputs = weight_offsets(&matvec->sweep, ROLE_INNER);
     int64_t *inputs = weight_offsets(&matvec->sweep, ROLE_REDUCED);
-    uint64_t *pieces = NEW_ARRAY(uint64_t, t.rows * t.pieces);
+    uint64_t *pieces = NEW_ARRAY(uint64_t, t.rows *t.pieces);
 
     for (int64_t tile = 0; tile < t.tiles; tile++) {
         int64_t fold = tile % t.folds, pass = tile / t.folds % t.passes;
@@ -151,7 +151,8 @@ static void print_weights(const HlsStage *stage, Tiling t, Text *out)
             pack_lanes(matvec, base + outputs[pass * stage->out_lanes + lane],
                        inputs + fold * stage->in_lanes, stage->in_lanes,
                        pieces + tile / t.tiles_per_row * t.pieces,
-                       tile % t.tiles_per_row * t.tile_bits + lane * t.tile_bits / stage->out_lanes);
+                       tile % t.tiles_per_row * t.tile_bits +
+                           lane * t.tile_bits / stage->out_lanes);
     }
     text_print(out, "static const uint64_t %s_weights[%" PRId64 "][%" PRId64 "]", stage->name,
                t.rows, t.pieces);
@@ -175,8 +176,10 @@ static void print_matvec(const HlsStage *stage, StageText text)
                stage->name, vector_count(stage), matvec->groups, t.passes, t.folds,
                stage->needs.interval, matvec->counts_signs ? "SignDot" : "ProductDot");
     print_coding(text.body, matvec->weight);
-    text_print(text.body, ", vectors, groups, passes, folds, interval>(\n"
-                          "        in0, out0, %s_weights);\n", stage->name);
+    text_print(text.body,
+               ", vectors, groups, passes, folds, interval>(\n"
+               "        in0, out0, %s_weights);\n",
+               stage->name);
 }
 
 static const StageKind matvec_kind = {"matvec", LANES_APART, matvec_needs, matvec_traffic,
@@ -218,10 +221,12 @@ Flow add_matvec(Design *design, const Value *contract, Levels levels, const Flow
     *matvec = (MatvecDetail){*sweep, weights, first_weight,
                              .groups = sweep_extent(sweep, 1U << ROLE_GROUP)};
     choose_arithmetic(matvec, in->levels);
-    stage->work = arena_format(
-        &design->arena, "%" PRId64 " x %" PRId64 " matrix, %" PRId64 " times, %s", like.out_limit,
-        like.in_limit, vector_count(stage),
-        matvec->counts_signs ? "XNOR" : sum.kind == KIND_FLOAT ? "float" : "integer");
+    stage->work =
+        arena_format(&design->arena, "%" PRId64 " x %" PRId64 " matrix, %" PRId64 " times, %s",
+                     like.out_limit, like.in_limit, vector_count(stage),
+                     matvec->counts_signs     ? "XNOR"
+                     : sum.kind == KIND_FLOAT ? "float"
+                                              : "integer");
     return (Flow){design_add_outputs(design, stage, 1, sum, shape_count(contract->shape)),
                   contract->dtype, levels, sweep_result_order(sweep)};
 }

@@ -58,8 +58,9 @@ static Stream *add_stage(Design *design, HlsStage like, const Value *v, const Fl
 
     like.detail = arena_copy(&design->arena, &reduce, 1, sizeof reduce);
     like.origin = v->origin;
-    like.work = arena_format(&design->arena, "%s of %" PRId64,
-                             v->prim == PRIM_SORT ? "the first" : reduction_name(v->reduction), terms);
+    like.work =
+        arena_format(&design->arena, "%s of %" PRId64,
+                     v->prim == PRIM_SORT ? "the first" : reduction_name(v->reduction), terms);
     return design_add_outputs(design, design_add_stage(design, like, &in->stream, 1), 1, coding,
                               shape_count(v->shape));
 }
@@ -73,17 +74,22 @@ Flow add_reduce(Design *design, const Value *reduce, Levels levels, const Flow *
     Coding coding =
         selects ? in->stream->coding : coding_of_range(in->dtype, levels_hull(levels, in->levels));
 
-    return (Flow){add_stage(design, like, reduce, in, sweep_extent(sweep, 1U << ROLE_REDUCED), coding),
-                  in->dtype, .levels = selects ? in->levels : levels};
+    return (Flow){
+        add_stage(design, like, reduce, in, sweep_extent(sweep, 1U << ROLE_REDUCED), coding),
+        in->dtype, .levels = selects ? in->levels : levels};
 }
 
 static Needs rank_needs(const HlsStage *stage, double clock_ns)
 {
     const ReduceDetail *rank = stage->detail;
     int bits = stage->in[0]->coding.bits;
-    Needs needs = {stage->in[0]->count, 1, 3,
-                   luts(STAGE_CONTROL_LUTS + stage->out_lanes * (bits + stage->out[0]->coding.bits)),
-                   .unrolled = stage->out_lanes, .partitioned = stage->out_lanes};
+    Needs needs = {
+        stage->in[0]->count,
+        1,
+        3,
+        luts(STAGE_CONTROL_LUTS + stage->out_lanes * (bits + stage->out[0]->coding.bits)),
+        .unrolled = stage->out_lanes,
+        .partitioned = stage->out_lanes};
 
     (void)clock_ns;
     resources_add(&needs.cost, operation_resources(OP_LT, rank->operands, BOOL, bits),
@@ -104,7 +110,8 @@ static void print_rank(const HlsStage *stage, StageText text)
                stage->needs.trips, rank->terms);
 }
 
-static const StageKind rank_kind = {"rank", LANES_AT_LIMITS, rank_needs, reduce_traffic, print_rank};
+static const StageKind rank_kind = {"rank", LANES_AT_LIMITS, rank_needs, reduce_traffic,
+                                    print_rank};
 
 Flow add_rank(Design *design, const Value *v, const Flow *in, int64_t terms)
 {
@@ -113,6 +120,6 @@ Flow add_rank(Design *design, const Value *v, const Flow *in, int64_t terms)
                      .out_limit = v->prim == PRIM_SORT ? v->shape.dim[v->shape.rank - 1] : 1};
     Levels levels = {0, terms - 1, 1};
 
-    return (Flow){add_stage(design, like, v, in, terms, coding_of_range(v->dtype, levels)), v->dtype,
-                  .levels = levels};
+    return (Flow){add_stage(design, like, v, in, terms, coding_of_range(v->dtype, levels)),
+                  v->dtype, .levels = levels};
 }

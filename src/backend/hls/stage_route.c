@@ -88,7 +88,8 @@ static void print_concat(const HlsStage *stage, StageText text)
 {
     const int64_t *blocks = stage->detail;
 
-    text_print(text.body, "    nnc::concat<%" PRId64 ", %" PRId64 ", %" PRId64 ">(in0, in1, out0);\n",
+    text_print(text.body,
+               "    nnc::concat<%" PRId64 ", %" PRId64 ", %" PRId64 ">(in0, in1, out0);\n",
                stage->needs.trips, blocks[0] / stage->in_lanes, blocks[1] / stage->in_lanes);
 }
 
@@ -106,9 +107,9 @@ Flow add_concat(Design *design, const Origin *origin, const Flow parts[2], const
     Stream *in[] = {parts[0].stream, parts[1].stream};
     Flow out = {.dtype = parts[0].dtype, .levels = levels_hull(parts[0].levels, parts[1].levels)};
 
-    out.stream = design_add_outputs(design, design_add_stage(design, like, in, 2), 1,
-                                    coding_of_levels(out.dtype, out.levels),
-                                    in[0]->count + in[1]->count);
+    out.stream =
+        design_add_outputs(design, design_add_stage(design, like, in, 2), 1,
+                           coding_of_levels(out.dtype, out.levels), in[0]->count + in[1]->count);
     return out;
 }
 

@@ -121,7 +121,8 @@ static void print_window(const HlsStage *stage, StageText text)
     for (int a = 0; a < sweep.axis_count; a++)
         text_print(text.body, "%s{%" PRId64 ", %" PRId64 "}", a ? ", " : "", sweep.axis[a].start,
                    sweep.axis[a].size);
-    text_print(text.body, "};\n\n    nnc::window<%" PRId64 ", %" PRId64 ">(in0, out0, ring, loops, axes, ",
+    text_print(text.body,
+               "};\n\n    nnc::window<%" PRId64 ", %" PRId64 ">(in0, out0, ring, loops, axes, ",
                stage->needs.trips, sweep.start);
     print_element(text.body, window->dtype, window->fill);
     text_print(text.body, ");\n");
@@ -170,8 +171,10 @@ Flow add_window(Design *design, const Origin *origin, const Flow *in, Sweep swee
     if (is_whole_stream(&sweep, in->stream->count))
         return out;
     if (count > MAX_STREAM_ELEMENTS || furthest_count(&sweep) > MAX_TRIPS)
-        reject(origin, "its windows are too large for a stream, which takes %d elements a run; use a "
-                       "smaller input or batch", MAX_STREAM_ELEMENTS);
+        reject(origin,
+               "its windows are too large for a stream, which takes %d elements a run; use a "
+               "smaller input or batch",
+               MAX_STREAM_ELEMENTS);
     if (!sweep.count)
         sweep.loop[sweep.count++] = (SweepLoop){.extent = 1, .axis = UNPADDED};
 

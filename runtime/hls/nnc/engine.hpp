@@ -1,0 +1,325 @@
+// One engine that runs the layers of a binarized network in turn, after "Accelerating Binarized
+// Convolutional Neural Networks with Software-Programmable FPGAs" (doi:10.1145/3020078.3021741).
+// Maps are bits, row by row in 64-bit words, and pass between two buffers. Weights are streamed.
+#ifndef NNC_ENGINE_HPP
+#define NNC_ENGINE_HPP
+
+#include "word.hpp"
+
+namespace nnc
+{
+
+struct Layer {
+    int inputs, outputs;
+    int width; // of a convolution's maps: 8, 16 or 32; 0 for a dense layer
+    bool pools;
+    int shift; // of h
+};
+
+typedef Word<Signed<64>, 1> Score;
+const int MOST_MAP_WORDS = 32 * 32 / 64, FILTERS_IN_WORD = 7;
+
+// The base 2 logarithm of the words in a map. A dense layer takes each word as a map.
+inline int map_order(int width)
+{
+    return width == 32 ? 4 : width == 16 ? 2 : 0;
+}
+
+// Batch norm as y = k * sum + h, from the low 32 bits of a word of weights.
+struct Norm {
+    int16_t k;
+    int64_t h;
+
+    Norm(uint64_t word, int shift)
+        : k(int16_t(word)), h(int16_t(word >> 16) * (int64_t(1) << shift))
+    {
+    }
+
+    int64_t of(int32_t sum) const
+    {
+        return int64_t(k) * sum + h;
+    }
+
+    // The least s with |k| * s + h >= 0. Bisection takes one multiplier, where a word takes 64.
+    int step() const
+    {
+        const int32_t slope = k < 0 ? -k : k;
+        int least = -32768;
+
+        for (int jump = 32768; jump > 0; jump /= 2) {
+#pragma HLS pipeline II = 2
+            least += int64_t(slope) * (least + jump - 1) + h < 0 ? jump : 0;
+        }
+        return least;
+    }
+};
+
+// Successive maps lie in successive banks, so that each convolver reads a bank of its own.
+template <int Banks, int Depth> struct MapWriter {
+    uint64_t (&banks)[Banks][Depth];
+    int order; // of the next layer's maps
+    uint64_t word;
+    int bits, words;
+
+    void append(uint64_t more, int count)
+    {
+#pragma HLS inline
+        const int map = words >> order;
+
+        word |= more << bits;
+        banks[map % Banks][(map / Banks << order) + (words - (map << order))] = word;
+        bits += count;
+        if (bits == 64) {
+            word = 0;
+            bits = 0;
+            words++;
+        }
+    }
+
+    // The greatest of four sums passes if any does, or where k is negative, if all do.
+    void append_lines(uint64_t lines, const Layer &layer, const Norm &norm)
+    {
+#pragma HLS inline
+        uint64_t pooled = 0;
+
+        for (int block = 0; block < 16; block++) {
+#pragma HLS unroll
+            const int corner = 2 * block + (2 * block & -layer.width);
+            const int four = (lines >> corner & 3) | (lines >> (corner + layer.width) & 3) << 2;
+
+            pooled |= uint64_t(norm.k < 0 ? four == 15 : four != 0) << block;
+        }
+        append(layer.pools ? pooled : lines, layer.pools ? 16 : 64);
+    }
+};
+
+// The first layer: a line buffer of fixed-point pixels, and sign inversions for multiplications. It
+// makes one bit a cycle. A row and a column of zeros after each map are also the next one's border.
+template <int Width, class Pixel, class Weights, class Writer>
+void first_convolution(const Layer &layer, hls::stream<Pixel> &input, hls::stream<Weights> &weights,
+                       Writer &out)
+{
+    static Pixel image[Width * Width];
+    const Pixel zero = {0};
+    Pixel lines[2][Width + 1] = {}, window[3][3] = {};
+#pragma HLS array_partition variable = lines complete dim = 1
+#pragma HLS array_partition variable = window complete dim = 0
+
+    for (int at = 0; at < Width * Width; at++) {
+#pragma HLS pipeline II = 1
+        image[at] = input.read();
+    }
+    for (int map = 0; map < layer.outputs; map++) {
+        const uint64_t head = weights.read().field(0);
+        const Norm norm(head, layer.shift);
+        uint64_t word = 0;
+        int row = 0, column = 0, bit = 0;
+
+        for (int trip = 0; trip < (Width + 1) * (Width + 1); trip++) {
+#pragma HLS pipeline II = 1
+            const Pixel next = row < Width && column < Width ? image[row * Width + column] : zero;
+            const Pixel entering[3] = {lines[0][column], lines[1][column], next};
+            int32_t sum = 0;
+
+            lines[0][column] = entering[1];
+            lines[1][column] = entering[2];
+            for (int tap = 0; tap < 9; tap++) {
+                Pixel &pixel = window[tap / 3][tap % 3];
+
+                pixel = tap % 3 < 2 ? window[tap / 3][tap % 3 + 1] : entering[tap / 3];
+                for (int c = 0; c < Pixel::lanes; c++)
+                    sum += int32_t(head >> (32 + 9 * c + tap) & 1 ? pixel.get(c) : -pixel.get(c));
+            }
+            if (row > 0 && column > 0) {
+                word = word >> 1 | uint64_t(norm.of(sum) >= 0) << 63;
+                if (wraps(bit, 64))
+                    out.append_lines(word, layer, norm);
+            }
+            row += wraps(column, Width + 1);
+        }
+    }
+}
+
+// The variable-width line buffer: eight banks, each with three rows of eight pixels and a neighbour
+// at each end. A line spans one, two or four banks, so that all 64 windows are in use at any width.
+struct LineBuffer {
+    uint64_t before, middle;
+    uint16_t rows[8][3], present[8][3]; // the border is absent: a zero is neither -1 nor +1
+
+    // BitSel: takes in a word, and routes the one before it and the lines around that to the banks.
+    template <int Width> void select_bits(uint64_t after, bool is_first, bool is_last)
+    {
+#pragma HLS inline
+        const uint64_t lines[3] = {middle << Width | before >> (64 - Width), middle,
+                                   middle >> Width | after << (64 - Width)};
+
+        for (int bank = 0; bank < 8; bank++) {
+#pragma HLS unroll
+            const int x = 8 * bank % Width, y = 8 * bank / Width;
+            const int columns = 0x3ff & ~(x == 0 ? 1 : 0) & ~(x == Width - 8 ? 0x200 : 0);
+            const bool is_border[3] = {is_first && y == 0, false, is_last && y == 64 / Width - 1};
+
+            for (int r = 0; r < 3; r++) {
+#pragma HLS unroll
+                rows[bank][r] = (bank ? lines[r] >> (8 * bank - 1) : lines[r] << 1) & 0x3ff;
+                present[bank][r] = is_border[r] ? 0 : columns;
+            }
+        }
+        before = middle;
+        middle = after;
+    }
+
+    void shift_in(uint64_t word, int width, bool is_first, bool is_last)
+    {
+#pragma HLS inline
+        if (width == 8)
+            select_bits<8>(word, is_first, is_last);
+        else if (width == 16)
+            select_bits<16>(word, is_first, is_last);
+        else
+            select_bits<32>(word, is_first, is_last);
+    }
+
+    static unsigned window(const uint16_t (&bank)[3], int x)
+    {
+#pragma HLS inline
+        return (bank[0] >> x & 7) | (bank[1] >> x & 7) << 3 | (bank[2] >> x & 7) << 6;
+    }
+
+    // The convolver, for one of the 64 pixels.
+    int convolve(int pixel, unsigned filter) const
+    {
+#pragma HLS inline
+        const unsigned counted = window(present[pixel / 8], pixel % 8);
+        const unsigned differ = window(rows[pixel / 8], pixel % 8) ^ filter;
+
+        return popcount(counted) - 2 * popcount(differ & counted);
+    }
+};
+
+// Adds up one output map. Each convolver takes a word a cycle, and works one word behind, so maps
+// follow each other without a gap.
+template <int Convolvers, int Depth, class Weights>
+void convolve_maps(const Layer &layer, const uint64_t (&in)[Convolvers][Depth],
+                   hls::stream<Weights> &weights, int16_t (&sums)[MOST_MAP_WORDS][64])
+{
+    const int words = 1 << map_order(layer.width);
+    const int trips = (layer.inputs + Convolvers - 1) / Convolvers * words;
+    LineBuffer buffers[Convolvers] = {};
+#pragma HLS array_partition variable = buffers complete
+    Weights filters = {0};
+    int word = 0, first_map = 0, filter = 0;
+
+    for (int trip = 0; trip <= trips; trip++) {
+#pragma HLS loop_tripcount max = Depth
+#pragma HLS pipeline II = 1
+        for (int c = 0; c < Convolvers; c++)
+            buffers[c].shift_in(trip < trips ? in[c][trip] : 0, layer.width, word == 0,
+                                word == words - 1);
+        if (trip == 0)
+            continue;
+        if (word == 0 && filter == 0)
+            filters = weights.read();
+        for (int pixel = 0; pixel < 64; pixel++) {
+            int sum = first_map ? sums[word][pixel] : 0;
+
+            for (int c = 0; c < Convolvers; c++)
+                if (first_map + c < layer.inputs)
+                    sum += buffers[c].convolve(pixel, filters.field(c) >> 9 * filter & 0x1ff);
+            sums[word][pixel] = int16_t(sum);
+        }
+        if (wraps(word, words)) {
+            first_map += Convolvers;
+            wraps(filter, FILTERS_IN_WORD);
+        }
+    }
+}
+
+template <int Convolvers, int Depth, class Weights, class Writer>
+void binary_convolution(const Layer &layer, const uint64_t (&in)[Convolvers][Depth],
+                        hls::stream<Weights> &weights, Writer &out)
+{
+    int16_t sums[MOST_MAP_WORDS][64];
+#pragma HLS array_partition variable = sums complete dim = 2
+
+    for (int map = 0; map < layer.outputs; map++) {
+        const Norm norm(weights.read().field(0), layer.shift);
+        const int step = norm.step();
+
+        convolve_maps(layer, in, weights, sums);
+        for (int word = 0; word < 1 << map_order(layer.width); word++) {
+#pragma HLS loop_tripcount max = MOST_MAP_WORDS
+#pragma HLS pipeline II = 1
+            uint64_t lines = 0;
+
+            for (int pixel = 0; pixel < 64; pixel++)
+                lines |= uint64_t((norm.k < 0 ? -sums[word][pixel] : sums[word][pixel]) >= step)
+                         << pixel;
+            out.append_lines(lines, layer, norm);
+        }
+    }
+}
+
+// Each output takes a word with k and h, and then a word of weights for each row of the banks.
+template <int Banks, int Depth, class Weights, class Writer>
+void binary_dense(const Layer &layer, bool is_last, const uint64_t (&in)[Banks][Depth],
+                  hls::stream<Weights> &weights, Writer &out, hls::stream<Score> &scores)
+{
+    const int rows = (layer.inputs + 64 * Banks - 1) / (64 * Banks);
+    uint64_t head = 0;
+    int step = 0, sum = 0;
+
+    for (int trip = 0; trip < layer.outputs * (rows + 1); trip++) {
+#pragma HLS pipeline II = 1
+        const Weights word = weights.read();
+
+        if (step == 0) {
+            head = word.field(0);
+            sum = layer.inputs;
+        }
+        for (int bank = 0; bank < Banks; bank++) {
+            const int left = layer.inputs - 64 * ((step - 1) * Banks + bank);
+
+            if (step > 0 && left > 0)
+                sum -= 2 * popcount((in[bank][step - 1] ^ word.field(bank)) & low_bits(left));
+        }
+        if (!wraps(step, rows + 1))
+            continue;
+
+        const int64_t y = Norm(head, layer.shift).of(sum);
+
+        if (is_last)
+            scores.write(Score{uint64_t(y)});
+        else
+            out.append(y >= 0, 1);
+    }
+}
+
+// A word of weights has 64 bits for each convolver.
+template <int Width, int BufferWords, int Layers, class Pixel, class Weights>
+void engine(const Layer (&layers)[Layers], hls::stream<Pixel> &input, hls::stream<Weights> &weights,
+            hls::stream<Score> &scores)
+{
+#pragma HLS inline
+    const int banks = Weights::lanes, depth = BufferWords / banks;
+    static uint64_t buffers[2][banks][depth];
+#pragma HLS array_partition variable = buffers complete dim = 1
+#pragma HLS array_partition variable = buffers complete dim = 2
+
+    for (int l = 0; l < Layers; l++) {
+        const bool is_last = l == Layers - 1;
+        MapWriter<banks, depth> out = {buffers[l % 2], is_last ? 0 : map_order(layers[l + 1].width),
+                                       0, 0, 0};
+
+        if (l == 0)
+            first_convolution<Width>(layers[l], input, weights, out);
+        else if (layers[l].width)
+            binary_convolution(layers[l], buffers[1 - l % 2], weights, out);
+        else
+            binary_dense(layers[l], is_last, buffers[1 - l % 2], weights, out, scores);
+    }
+}
+
+} // namespace nnc
+
+#endif
