@@ -208,6 +208,47 @@ START_TEST(binary_layers_stay_packed)
 }
 END_TEST
 
+/* Layers large enough to be shared: direct, Winograd in many blocks and in one, pooled, binary. */
+static Graph *large_layers(void)
+{
+    static const int sizes[][2] = {{3, 40}, {32, 48}, {96, 12}};
+    Window halve = {2, {2, 2}, {2, 2}, {1, 1}, {0}, {0}};
+    Builder b = {.graph = binary_block()};
+    Random random = {4};
+
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        Value *x = build_input(&b, "x", F32, SHAPE(1, sizes[i][0], sizes[i][1], sizes[i][1]));
+
+        x = build_unary(&b, OP_TANH, conv(&b, &random, x, REAL, 80));
+        graph_add_output(b.graph, "y", build_pool(&b, REDUCE_SUM, x, &halve));
+    }
+    return b.graph;
+}
+
+START_TEST(results_do_not_depend_on_threads)
+{
+    Graph *graph = large_layers();
+    int count = graph->outputs.count, shared = 0;
+    Route route = _i == 3 ? ROUTE_C : ROUTE_NATIVE;
+    LowerOptions one = {.target = route_target(route)}, many = {one.target, .threads = _i};
+    Tensor **inputs = random_inputs(graph, &(Random){5});
+    Tensor **want = run_networks(graph, route, &one, inputs);
+    Tensor **got = run_networks(graph, route, &many, inputs);
+    Lowered lowered = cpu_lower(graph, &many);
+
+    for (int i = 0; i < count; i++)
+        ck_assert(tensor_identical(got[i], want[i]));
+    for (int i = 0; i < lowered.program->functions.count; i++)
+        shared += lowered.program->functions.at[i]->parts == _i;
+    ck_assert_int_ge(shared, count);
+    lowered_free(&lowered);
+    release_all(inputs, count);
+    release_all(want, count);
+    release_all(got, count);
+    graph_free(graph);
+}
+END_TEST
+
 typedef struct {
     const char *target, *features, *opcode;
     double most; /* instructions in the loop for each such one */
@@ -274,6 +315,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, random_layers_agree_with_the_interpreter, 0, ROUTE_COUNT);
     tcase_add_loop_test(tests, each_arithmetic_is_chosen_and_right, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);
+    tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_test(tests, binary_layers_stay_packed);
     tcase_add_loop_test(tests, binary_inner_loops_are_short, 0, COUNT_OF(inner_loops));
     tcase_add_test(tests, neon_kernels_show_vectors_of_bits);

@@ -38,10 +38,13 @@ static int axis_to_walk(const Kernel *k, const Value *v, const Storage *to)
     return to->shape.dim[source] > to->shape.dim[to->inner] ? source : to->inner;
 }
 
-void copy_in_kernel(Kernel *k, const Value *v, const Storage *to)
+static void copy_in_kernel(Kernel *k, const Value *v, const Storage *to)
 {
-    walk(k, to->shape, axis_to_walk(k, v, to), kernel_lanes(k->lowering, v, to), assign,
-         &(Assignment){v, to});
+    int axis = axis_to_walk(k, v, to), lanes = kernel_lanes(k->lowering, v, to);
+    /* A kernel that can fail stays on one thread. */
+    double cycles = v->prim == PRIM_GATHER ? 0 : 2 + k->lowering->plan.of[v->id].operations;
+
+    walk_shared(k, to->shape, axis, lanes, cycles, assign, &(Assignment){v, to});
 }
 
 void generate_map(Lowering *l, const Value *v, const Storage *to)
@@ -126,8 +129,8 @@ void generate_pad(Lowering *l, const Value *v, const Storage *to)
         fill_border(&k, *to, padding, element);
     else
         fill(&k, to, element);
-    copy_in_kernel(&k, x, &inside);
     kernel_end(&k);
+    generate_copy(l, x, &inside);
 }
 
 /* The bits beyond the last channel stay zero. */

@@ -10,7 +10,6 @@ void generate_pad(Lowering *l, const Value *v, const Storage *to);
 void generate_concat(Lowering *l, const Value *v, const Storage *to);
 /* Reads v as any other kernel would, so v need not be stored. */
 void generate_copy(Lowering *l, const Value *v, const Storage *to);
-void copy_in_kernel(Kernel *k, const Value *v, const Storage *to);
 /* A workspace storage that is ready to be written. */
 Storage *fresh_storage(Lowering *l, const Value *v, const Format *format);
 /* v in that format: its own storage, or a copy. */
@@ -36,7 +35,7 @@ void generate_sort(Lowering *l, const Value *v, const Storage *to);
 void generate_scan(Lowering *l, const Value *v);
 
 /* lower.c: a function of the inputs, the outputs and a workspace, for a kernel to call */
-Routine lower_routine(Lowering *l, const Graph *graph);
+Routine lower_routine(Lowering *l, const Graph *graph, int threads);
 
 /* How many lanes a kernel for v works on when it fills `to`. */
 int kernel_lanes(const Lowering *l, const Value *v, const Storage *to);

@@ -2,6 +2,9 @@
 
 #include "support/integer.h"
 
+/* Handing work to another core, and moving its data there, costs about this much. */
+enum { MIN_CYCLES_PER_THREAD = 6000 };
+
 Step *current_step(Lowering *l)
 {
     return &l->steps.at[l->steps.count - 1];
@@ -79,6 +82,44 @@ void kernel_end(Kernel *k)
     free(k->parameters.at);
 }
 
+int kernel_share(Kernel *k, int64_t units, double cycles)
+{
+    int64_t parts = min_i64(k->lowering->plan.options->threads, units);
+    Coder *c = k->c;
+
+    if ((double)parts * MIN_CYCLES_PER_THREAD > cycles)
+        parts = (int64_t)(cycles / MIN_CYCLES_PER_THREAD);
+    if (parts < 2)
+        return 1;
+    k->part = code_part(c, (int)parts);
+
+    Node *part = code_index_value(c, I32, k->part);
+    double share = (double)ceil_div(units, parts);
+
+    k->share_start = code_with_number(c, OP_MUL, part, share);
+    k->share_end = code_with_number(c, OP_ADD, k->share_start, share);
+    k->units_passed = code_variable(c, code_number(c, part->type, 0));
+    return (int)parts;
+}
+
+void if_own(Kernel *k, int64_t units)
+{
+    Coder *c = k->c;
+
+    if (!k->units_passed) {
+        code_for(c, 1);
+        return;
+    }
+    /* Work belongs to the thread that has its middle. */
+    int64_t half = units / 2;
+    Node *before = code_get(c, k->units_passed);
+    Node *middle = code_with_number(c, OP_ADD, before, (double)half);
+
+    code_set(c, k->units_passed, code_with_number(c, OP_ADD, before, (double)units));
+    code_if(c, code_binary(c, OP_AND, code_binary(c, OP_LE, k->share_start, middle),
+                           code_binary(c, OP_LT, middle, k->share_end)));
+}
+
 int vector_lanes(const Target *target, int element_bytes)
 {
     return (int)max_i64(target->vector_bytes / max_i64(element_bytes, 1), 1);
@@ -130,9 +171,22 @@ void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const vo
     for (int axis = 0; axis < shape.rank; axis++)
         if (axis != inner)
             w.position.at[axis] = code_for(k->c, shape.dim[axis]);
+    if_own(k, 1);
     for_pieces(k->c, shape.rank ? shape.dim[inner] : 1, lanes, visit_vector, &w);
+    code_close(k->c);
     for (int axis = 1; axis < shape.rank; axis++)
         code_close(k->c);
+}
+
+void walk_shared(Kernel *k, Shape shape, int inner, int lanes, double cycles, Visitor *visit,
+                 const void *context)
+{
+    if (shape.rank && shape_count(shape)) {
+        int64_t lines = shape_count(shape) / shape.dim[inner];
+
+        kernel_share(k, lines, cycles * (double)(lines * ceil_div(shape.dim[inner], lanes)));
+    }
+    walk(k, shape, inner, lanes, visit, context);
 }
 
 Position lane_of(const Position *position, int lane)

@@ -38,6 +38,11 @@ typedef struct {
     const Value *root; /* computed here although it is stored */
     const Value *anchor;
     Node *anchor_result; /* at the position being stored */
+
+    /* If threads share the kernel: which one this is, the range of units that it takes, and a
+     * variable with the units so far. */
+    Index part;
+    Node *share_start, *share_end, *units_passed;
 } Kernel;
 
 /* Elements of a value: lane l is at `at`, moved l * step along `axis`. */
@@ -59,6 +64,13 @@ Buffer *kernel_buffer(Kernel *k, Region *region);
 /* Adds a call of it to the current step. */
 void kernel_end(Kernel *k);
 
+/* Shares a new kernel among the threads, if its estimated cycles are worth that. Every thread
+ * passes over all `units` of work in the same order, and does an even, unbroken stretch of them. So
+ * a result does not depend on who computes it. Returns the number of threads. */
+int kernel_share(Kernel *k, int64_t units, double cycles);
+/* Opens the block that does the next so many units, on one thread. */
+void if_own(Kernel *k, int64_t units);
+
 /* How many elements of that size to work on at once. */
 int vector_lanes(const Target *target, int element_bytes);
 
@@ -69,9 +81,13 @@ void for_pieces(Coder *c, int64_t extent, int64_t size, PieceVisitor *visit, voi
 /* Opens a block that runs if the index is below `limit`, and returns the index with that bound. */
 Index if_below(Coder *c, Index index, int64_t limit);
 
-/* Covers a shape with vectors along `inner`. */
+/* Covers a shape with vectors along `inner`. Each line along that axis is a unit of work. */
 typedef void Visitor(Kernel *k, const Position *position, const void *context);
 void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const void *context);
+
+/* The same, as the whole of a new kernel that takes about `cycles` for each vector. */
+void walk_shared(Kernel *k, Shape shape, int inner, int lanes, double cycles, Visitor *visit,
+                 const void *context);
 
 Position lane_of(const Position *position, int lane);
 /* Where an access leads from a nest's loop counters. `vector_loop` is the loop along the lanes. */

@@ -3,6 +3,7 @@
 #include "backend/cpu/generate.h"
 
 #include "ir/layer.h"
+#include "support/integer.h"
 
 #include <assert.h>
 
@@ -181,7 +182,7 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
                   .memos = NEW_ARRAY(Memo, graph->values.count)};
     Routine routine;
 
-    l.program->threads = options->threads;
+    l.program->threads = (int)max_i64(program->threads, options->threads);
     plan_fusion(&l.plan);
     plan_layout(&l.plan);
     generate_steps(&l);
@@ -201,11 +202,14 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
     return routine;
 }
 
-Routine lower_routine(Lowering *l, const Graph *graph)
+Routine lower_routine(Lowering *l, const Graph *graph, int threads)
 {
+    LowerOptions options = *l->plan.options;
     int64_t bytes_before = program_constant_bytes(l->program);
-    Routine routine = cpu_lower_routine(l->program, graph, l->plan.options);
 
+    options.threads = threads;
+
+    Routine routine = cpu_lower_routine(l->program, graph, &options);
     current_step(l)->weight_bytes += program_constant_bytes(l->program) - bytes_before;
     return routine;
 }

@@ -254,7 +254,10 @@ void generate_reduction(Lowering *l, const Value *v, const Storage *to)
         current_step(l)->kernel = "on bits";
         pool_planes(&k, &r);
     } else {
-        walk(&k, v->shape, to->inner, r.across == NO_LOOP ? r.lanes : 1, reduce_and_store, &r);
+        int64_t terms = shape_count(anchor->nest->reduced) / (r.across == NO_LOOP ? 1 : r.lanes);
+
+        walk_shared(&k, v->shape, to->inner, r.across == NO_LOOP ? r.lanes : 1,
+                    (double)(terms + l->plan.of[v->id].operations), reduce_and_store, &r);
     }
     kernel_end(&k);
 }

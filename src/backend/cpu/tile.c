@@ -106,14 +106,20 @@ static Node *true_sum(const Tiling *g, Node *sum, Index adjustments)
     return m->shift ? code_with_number(c, OP_SHR, sum, m->shift) : sum;
 }
 
+/* Whether no two tiles write to one byte. */
+static bool has_own_bytes(const Tiling *g)
+{
+    int columns = g->p->tile_vectors * g->p->method.lanes;
+
+    return !g->to->encoding.planes || columns % 8 == 0 || columns >= g->to->shape.dim[g->to->inner];
+}
+
 /* Planes are cheapest written two bytes at a time, so narrow vectors are joined for them. */
 static int vectors_per_store(const Tiling *g)
 {
     int lanes = g->p->method.lanes;
-    bool starts_on_byte = g->p->tile_vectors * lanes % 8 == 0 ||
-                          g->p->tile_vectors * lanes >= g->to->shape.dim[g->to->inner];
 
-    return g->to->encoding.planes && lanes > 1 && starts_on_byte ? (int)ceil_div(16, lanes) : 1;
+    return g->to->encoding.planes && lanes > 1 && has_own_bytes(g) ? (int)ceil_div(16, lanes) : 1;
 }
 
 static void finish_row(const Tiling *g, const Position *row, Node *const *sums, int vectors)
@@ -202,6 +208,7 @@ static void make_tile(const Tiling *g)
               .w_buffer = kernel_buffer(k, g->w_region),
               .table = g->table ? kernel_buffer(k, g->table) : NULL};
 
+    if_own(k, t.rows * t.columns);
     for (int row = 0; row < t.rows; row++) {
         Position position = numbered_row(g, row);
 
@@ -225,6 +232,7 @@ static void make_tile(const Tiling *g)
         finish_in_loop(g, &t);
     else
         finish_unrolled(g, &t);
+    code_close(k->c);
 }
 
 static void cover_columns(Tiling *g);
@@ -342,6 +350,8 @@ void generate_tiles(Lowering *l, const Value *v, const Storage *to)
     k.root = v;
     k.anchor = anchor;
     g.k = &k;
+    if (has_own_bytes(&g))
+        kernel_share(&k, shape_count(v->shape), p->cycles);
     cover_batches(&g);
     kernel_end(&k);
     packing_free(&g.packing);

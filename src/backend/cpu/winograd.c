@@ -121,7 +121,12 @@ typedef struct {
     Storage x;
     Shape grid;
     int64_t block, points, channels, columns;
-    Buffer *transformed, *products; /* [block][points][channels + gap] and [..][..][columns] */
+    Routine multiply;
+    /* Each has a copy for every thread that takes whole blocks. */
+    int copies;
+    Region *transformed; /* [block][points][channels + gap] */
+    Region *products;    /* [block][points][columns] */
+    Region *workspace;   /* of `multiply` */
 
     Index slot;             /* of the patch being done, in its block */
     Index corner[MAX_RANK]; /* its first output */
@@ -141,7 +146,8 @@ static Tensor *transform_weights(const Winograd *g)
     Tensor *out = tensor_new(F32, SHAPE(g->points, g->channels, g->columns));
 
     for (int64_t f = 0; f < filters; f++) {
-        const float *filter = weights + f / g->columns * channel_stride + f % g->columns * column_stride;
+        const float *filter =
+            weights + f / g->columns * channel_stride + f % g->columns * column_stride;
 
         for (int i = 0; i < g->t.patch; i++) {
             double row[FILTER_TAPS] = {0};
@@ -160,30 +166,41 @@ static Tensor *transform_weights(const Winograd *g)
     return out;
 }
 
-static Routine lower_products(Lowering *l, const Winograd *g)
+static Routine lower_products(Lowering *l, const Winograd *g, int threads)
 {
     enum { PATCH, POINT, COLUMN, CHANNEL };
     Builder b = {graph_new(), g->p->value->origin};
     Value *x = build_input(&b, "x", F32, SHAPE(g->block, g->points, g->channels + CHANNEL_GAP));
-    Nest nest = {
-        .reduced = SHAPE(g->channels),
-        .access = {{.axis = {[PATCH] = 0, [POINT] = 1, [CHANNEL] = 2},
-                    .step = {[PATCH] = 1, [POINT] = 1, [CHANNEL] = 1}},
-                   {.axis = {[POINT] = 0, [CHANNEL] = 1, [COLUMN] = 2},
-                    .step = {[POINT] = 1, [CHANNEL] = 1, [COLUMN] = 1}}}};
+    Nest nest = {.reduced = SHAPE(g->channels),
+                 .access = {{.axis = {[PATCH] = 0, [POINT] = 1, [CHANNEL] = 2},
+                             .step = {[PATCH] = 1, [POINT] = 1, [CHANNEL] = 1}},
+                            {.axis = {[POINT] = 0, [CHANNEL] = 1, [COLUMN] = 2},
+                             .step = {[POINT] = 1, [CHANNEL] = 1, [COLUMN] = 1}}}};
 
     graph_add_output(b.graph, "y",
                      build_contract(&b, x, build_const(&b, transform_weights(g)), F32,
                                     SHAPE(g->block, g->points, g->columns), &nest));
 
-    Routine routine = lower_routine(l, b.graph);
+    Routine routine = lower_routine(l, b.graph, threads);
     graph_free(b.graph);
     return routine;
 }
 
-static Index point_index(const Winograd *g, int point, int64_t length, Index first)
+static Address own_copy(const Winograd *g, Region *region)
 {
-    return index_step(index_offset(first, point * length), g->slot, g->points * length);
+    Index copy = g->copies > 1 ? g->k->part : index_const(0);
+
+    return (Address){kernel_buffer(g->k, region), index_scale(copy, region->count / g->copies)};
+}
+
+static Address point_address(const Winograd *g, Region *region, int point, Index first)
+{
+    Address address = own_copy(g, region);
+    int64_t length = region->count / g->copies / g->block / g->points;
+
+    first = index_step(index_offset(first, point * length), g->slot, g->points * length);
+    address.index = index_add(address.index, first);
+    return address;
 }
 
 static void transform_channels(void *context, Index first, int64_t lanes)
@@ -200,16 +217,19 @@ static void transform_channels(void *context, Index first, int64_t lanes)
             int64_t offset = y * storage_step(&p->x, &g->x, p->row_axis[1]) +
                              x * storage_step(&p->x, &g->x, p->row_axis[0]);
 
-            patch[y * side + x] = code_load(c, (Type){F32, (int)lanes}, kernel_buffer(g->k, g->x.region),
-                                            index_offset(corner, offset));
+            patch[y * side + x] =
+                code_load(c, (Type){F32, (int)lanes}, kernel_buffer(g->k, g->x.region),
+                          index_offset(corner, offset));
         }
         transform_input(c, &g->t, patch + y * side, 1);
     }
     for (int x = 0; x < side; x++) {
         transform_input(c, &g->t, patch + x, side);
-        for (int point = x; point < g->points; point += side)
-            code_store(c, g->transformed, point_index(g, point, g->channels + CHANNEL_GAP, first),
-                       patch[point]);
+        for (int point = x; point < g->points; point += side) {
+            Address to = point_address(g, g->transformed, point, first);
+
+            code_store(c, to.buffer, to.index, patch[point]);
+        }
     }
 }
 
@@ -225,8 +245,11 @@ static void finish_columns(void *context, Index first, int64_t lanes)
     Node *patch[MAX_PATCH * MAX_PATCH];
 
     for (int y = 0; y < side; y++) {
-        for (int point = y * side; point < (y + 1) * side; point++)
-            patch[point] = code_load(c, type, g->products, point_index(g, point, g->columns, first));
+        for (int point = y * side; point < (y + 1) * side; point++) {
+            Address from = point_address(g, g->products, point, first);
+
+            patch[point] = code_load(c, type, from.buffer, from.index);
+        }
         transform_output(c, &g->t, patch + y * side, 1);
     }
     for (int x = 0; x < outputs; x++) {
@@ -245,7 +268,8 @@ static void finish_columns(void *context, Index first, int64_t lanes)
         Index within = code_for(c, outputs);
 
         result = index_step(within, result, outputs);
-        position.at[axis] = if_below(c, index_add(g->corner[axis], within), p->value->shape.dim[axis]);
+        position.at[axis] =
+            if_below(c, index_add(g->corner[axis], within), p->value->shape.dim[axis]);
     }
     k->anchor_result = code_load(c, type, results, index_scale(result, lanes));
     evaluate_into(k, g->root, &position, g->to);
@@ -259,29 +283,93 @@ static void for_patches(Winograd *g, Index block, int64_t length, PieceVisitor *
     Coder *c = g->k->c;
 
     g->slot = code_for(c, g->block);
+    if (g->copies == 1)
+        if_own(g->k, 1);
 
     Index patch = if_below(c, index_step(g->slot, block, g->block), shape_count(g->grid));
     for (int axis = g->grid.rank - 1; axis >= 0; axis--) {
         bool spatial = axis == p->row_axis[0] || axis == p->row_axis[1];
 
-        g->corner[axis] = index_scale(code_mod(c, patch, g->grid.dim[axis]), spatial ? g->t.outputs : 1);
+        g->corner[axis] =
+            index_scale(code_mod(c, patch, g->grid.dim[axis]), spatial ? g->t.outputs : 1);
         patch = code_div(c, patch, g->grid.dim[axis]);
     }
     for_pieces(c, length, p->method.lanes, visit, g);
-    code_close(c);
-    code_close(c);
+    for (int open = g->copies == 1 ? 3 : 2; open > 0; open--)
+        code_close(c);
 }
 
-static Buffer *scratch(Kernel *k, const char *name, DType dtype, int64_t count)
+static void transform_block(Winograd *g, Index block)
 {
-    return kernel_buffer(k, new_region(k->lowering, REGION_WORKSPACE, name, dtype, count));
+    for_patches(g, block, g->channels, transform_channels);
+}
+
+static void multiply_block(Winograd *g, Index block)
+{
+    Address pointers[] = {own_copy(g, g->transformed), own_copy(g, g->products),
+                          own_copy(g, g->workspace)};
+
+    (void)block;
+    code_call(g->k->c, g->multiply.function, pointers);
+}
+
+static void finish_block(Winograd *g, Index block)
+{
+    for_patches(g, block, g->columns, finish_columns);
+}
+
+static void (*const phases[])(Winograd *, Index) = {transform_block, multiply_block, finish_block};
+
+static void begin_kernel(Lowering *l, Winograd *g)
+{
+    *g->k = kernel_begin(l, "winograd");
+    g->k->root = g->root;
+    g->k->anchor = g->p->value;
+}
+
+/* Each thread takes whole blocks, which then stay in its own cache. */
+static void share_blocks(Lowering *l, Winograd *g, int64_t blocks)
+{
+    begin_kernel(l, g);
+    kernel_share(g->k, blocks, g->copies > 1 ? INFINITY : 0);
+
+    Index block = code_for(g->k->c, blocks);
+    if_own(g->k, 1);
+    for (int i = 0; i < COUNT_OF(phases); i++)
+        phases[i](g, block);
+    code_close(g->k->c);
+    code_close(g->k->c);
+    kernel_end(g->k);
+}
+
+/* With fewer blocks than threads, all of them work on each phase of each block. */
+static void share_phases(Lowering *l, Winograd *g, int64_t blocks)
+{
+    int64_t vectors = g->block * g->points * ceil_div(g->channels, g->p->method.lanes);
+
+    for (int64_t block = 0; block < blocks; block++) {
+        for (int i = 0; i < COUNT_OF(phases); i++) {
+            begin_kernel(l, g);
+            if (phases[i] != multiply_block)
+                kernel_share(g->k, g->block, (double)vectors * CYCLES_PER_TRANSFORMED_VECTOR);
+            phases[i](g, index_const(block));
+            kernel_end(g->k);
+        }
+    }
+}
+
+static Region *scratch(Lowering *l, const Winograd *g, const char *name, DType dtype, int64_t count)
+{
+    return new_region(l, REGION_WORKSPACE, name, dtype, g->copies * count);
 }
 
 void generate_winograd(Lowering *l, const Value *v, const Storage *to)
 {
     const Value *anchor = l->plan.of[v->id].anchor;
     const Contraction *p = l->plan.of[anchor->id].contraction;
-    Winograd g = {.p = p,
+    Kernel k;
+    Winograd g = {.k = &k,
+                  .p = p,
                   .root = v,
                   .to = to,
                   .t = toom_cook(p->winograd),
@@ -295,23 +383,21 @@ void generate_winograd(Lowering *l, const Value *v, const Storage *to)
     int64_t patch_bytes = g.points * (g.channels + g.columns) * (int64_t)sizeof(float);
     int64_t patches = shape_count(g.grid);
     int64_t blocks = max_i64(patches / max_i64(BLOCK_BYTES / patch_bytes, MIN_BLOCK_PATCHES), 1);
+    /* An even number suits two threads. It cannot follow their count, as the order of sums would.
+     */
+    blocks -= blocks > 1 && blocks % 2;
     g.block = ceil_div(patches, blocks);
+    blocks = ceil_div(patches, g.block);
 
-    Routine products = lower_products(l, &g);
-    Kernel k = kernel_begin(l, "winograd");
-    k.root = v;
-    k.anchor = anchor;
-    g.k = &k;
-    g.transformed = scratch(&k, "transformed", F32, g.block * g.points * (g.channels + CHANNEL_GAP));
-    g.products = scratch(&k, "products", F32, g.block * g.points * g.columns);
-
-    Address pointers[] = {{.buffer = g.transformed},
-                          {.buffer = g.products},
-                          {.buffer = scratch(&k, "workspace", U8, products.workspace_bytes)}};
-    Index block = code_for(k.c, ceil_div(patches, g.block));
-    for_patches(&g, block, g.channels, transform_channels);
-    code_call(k.c, products.function, pointers);
-    for_patches(&g, block, g.columns, finish_columns);
-    code_close(k.c);
-    kernel_end(&k);
+    int threads = (int)max_i64(l->plan.options->threads, 1);
+    g.copies = blocks < threads ? 1 : threads;
+    g.multiply = lower_products(l, &g, threads / g.copies);
+    g.transformed =
+        scratch(l, &g, "transformed", F32, g.block * g.points * (g.channels + CHANNEL_GAP));
+    g.products = scratch(l, &g, "products", F32, g.block * g.points * g.columns);
+    g.workspace = scratch(l, &g, "workspace", U8, g.multiply.workspace_bytes);
+    if (blocks < threads)
+        share_phases(l, &g, blocks);
+    else
+        share_blocks(l, &g, blocks);
 }
