@@ -202,6 +202,9 @@ Job *job_open(const Options *options)
 {
     Job *job = job_new(options);
 
+    if (has_ending(options->model, ".csv"))
+        reject(IN_FILE(options->model), "a table is no model, since it has no weights; "
+                                        "'nnc schedule' takes a table of layers");
     job_take_model(job, read_model(options->model));
     return job;
 }

@@ -115,6 +115,7 @@ static const struct {
     {"echo '{\"pe_row\": 3}' >m.json && " SCHEDULE "--accel=m.json", 0,
      "pe_rows\n'tetris' gives mesh_n"},
     {"nnc schedule tiny.json --accel=tetris --batch=5", 0, "alu 30\nbatch 5"},
+    {"nnc t.csv --accel=tetris -o a.c", 1, "'nnc schedule' takes a table of layers"},
     {SCHEDULE, 2, "try --accel=tetris"},
     {SCHEDULE "--accel=tetirs", 2, "the nearest is 'tetris'"},
     {SCHEDULE "--accel=tetris,pe_row=2", 2, "the nearest is 'pe_rows'"},

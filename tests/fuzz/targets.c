@@ -1,5 +1,6 @@
 #include "fuzz/targets.h"
 
+#include "backend/accel/tetris/schedule.h"
 #include "backend/accel/tetris/table.h"
 #include "cli/accelerator.h"
 #include "frontend/import/import.h"
@@ -64,7 +65,10 @@ static void run_tensor(File *file)
 static void run_layer_table(File *file)
 {
     TetrisNetwork network = parse_layer_table(file->path, (const char *)file->bytes, file->length);
+    TetrisSchedule schedule = tetris_schedule(&network, tetris_family.presets[0].machine,
+                                              (TetrisOptions){SEARCH_BYPASS, .hybrid = true});
 
+    tetris_schedule_free(&schedule);
     network_free(&network);
 }
 

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-/* A few seconds' work. The layers of published networks need under a hundredth of it. */
+/* Several seconds' work, for one mapping of one layer. */
 #define MAX_FACTORISATIONS 5e7
 
 typedef LIST(int64_t) Divisors;
@@ -132,18 +132,22 @@ static const Ordering orderings[SIM_STREAMS] = {
     [SIM_OFMAPS] = {SIM_OUTPUT_LOOP, SIM_BATCH_LOOP, SIM_INPUT_LOOP},
 };
 
-/* The largest register factor of z beside these of x and y, or 0. */
-static int64_t largest_z(const Problem *p, Ordering o, int64_t x, int64_t y)
+static bool registers_hold(const Problem *p, Ordering o, int64_t x, int64_t y, int64_t z)
 {
     int64_t factor[SIM_LOOPS];
 
     factor[o.x] = x;
     factor[o.y] = y;
-    for (int i = p->divisors[o.z].count - 1; i >= 0; i--) {
-        factor[o.z] = p->divisors[o.z].at[i];
-        if (fits_registers(p, factor))
-            return factor[o.z];
-    }
+    factor[o.z] = z;
+    return fits_registers(p, factor);
+}
+
+/* The largest register factor of z beside these of x and y, or 0. */
+static int64_t largest_z(const Problem *p, Ordering o, int64_t x, int64_t y)
+{
+    for (int i = p->divisors[o.z].count - 1; i >= 0; i--)
+        if (registers_hold(p, o, x, y, p->divisors[o.z].at[i]))
+            return p->divisors[o.z].at[i];
     return 0;
 }
 
@@ -171,7 +175,8 @@ static bool cut_resident(const Problem *p, int resident, int64_t *factor)
             int64_t x = length[o.x] / x0, y = length[o.y] / y0;
             double cost = alpha * (double)x0 + beta * (double)y0;
 
-            if (cost < best && x * y <= room && (largest_z(p, o, x, 1) || largest_z(p, o, 1, y))) {
+            if (cost < best && x * y <= room &&
+                (registers_hold(p, o, x, 1, 1) || registers_hold(p, o, 1, y, 1))) {
                 best = cost;
                 factor[o.x] = x0;
                 factor[o.y] = y0;
@@ -197,7 +202,7 @@ static bool solve_bypass(const Problem *p, int resident, Dataflow *flow)
 
     t2[o.x] = x;
     t2[o.y] = y;
-    if (!largest_z(p, o, x, y))
+    if (!registers_hold(p, o, x, y, 1))
         t2[largest_z(p, o, 1, y) >= largest_z(p, o, x, 1) ? o.x : o.y] = 1;
     t2[o.z] = largest_z(p, o, t2[o.x], t2[o.y]);
     t0[o.z] = length[o.z] / t2[o.z];

@@ -61,6 +61,6 @@ TetrisSchedule tetris_schedule(const TetrisNetwork *network, const TetrisMachine
 void tetris_schedule_free(TetrisSchedule *schedule);
 
 /* A layer's plan for the simulator, in floats. Its tables are in the arena. */
-SimLayer simulated_layer(const TetrisSchedule *schedule, int layer, Arena *arena);
+SimLayer simulated_layer(const TetrisSchedule *schedule, int index, Arena *arena);
 
 #endif

@@ -122,29 +122,43 @@ static SimAxis window_axis(int64_t output, int64_t filter, int64_t stride, int64
 
 /* nnc's tables */
 
+/* COLUMN_COUNT if it is none of ours. */
+static int column_named(const char *name)
+{
+    int column = 0;
+
+    while (column < COLUMN_COUNT && strcasecmp(name, column_names[column]) != 0)
+        column++;
+    return column;
+}
+
 static void read_header(Reader *t)
 {
+    const CsvCell *cells = t->csv.cells.at;
+
     t->width = t->csv.cells.count;
     for (int column = 0; column < COLUMN_COUNT; column++)
         t->position[column] = -1;
     for (int i = 0; i < t->width; i++) {
-        CsvCell cell = t->csv.cells.at[i];
-        Origin origin = source_origin(t->csv.source, cell.offset);
-        int column = 0;
+        int column = column_named(cells[i].text);
 
-        while (column < COLUMN_COUNT && strcasecmp(cell.text, column_names[column]) != 0)
-            column++;
         if (column == COLUMN_COUNT)
-            warn(&origin, "the column '%.40s' is ignored; the nearest known one is '%s'", cell.text,
-                 nearest_word(cell.text, column_names));
-        else if (t->position[column] >= 0)
-            reject(&origin, "the column '%s' appears twice; remove one", cell.text);
-        else
-            t->position[column] = i;
+            continue;
+        if (t->position[column] >= 0)
+            source_reject(t->csv.source, cells[i].offset,
+                          "the column '%s' appears twice; remove one", cells[i].text);
+        t->position[column] = i;
     }
     for (int column = 0; column < COLUMN_GROUPS; column++)
         if (t->position[column] < 0)
             REJECT_AT(t, column, "the header lacks the column '%s'; add it", column_names[column]);
+    for (int i = 0; i < t->width; i++) {
+        Origin origin = source_origin(t->csv.source, cells[i].offset);
+
+        if (column_named(cells[i].text) == COLUMN_COUNT)
+            warn(&origin, "the column '%.40s' is ignored; the nearest known one is '%s'",
+                 cells[i].text, nearest_word(cells[i].text, column_names));
+    }
 }
 
 static TetrisKind read_kind(const Reader *t)
