@@ -182,7 +182,7 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
                   .memos = NEW_ARRAY(Memo, graph->values.count)};
     Routine routine;
 
-    l.program->threads = (int)max_i64(program->threads, options->threads);
+    l.program->threads = (int)max_i64(l.program->threads, options->threads);
     plan_fusion(&l.plan);
     plan_layout(&l.plan);
     generate_steps(&l);
