@@ -191,7 +191,7 @@ static Value *initial_state(const Cell *cell, int state, Value *lengths, int64_t
 static Value *scan_steps(Cell *cell, Value *projected, Value *lengths)
 {
     ScanBuilder s = scan_begin(cell->c->b);
-    Value *before[MAX_STATES], *after[MAX_STATES], *is_running = NULL;
+    Value *before[MAX_STATES] = {0}, *after[MAX_STATES] = {0}, *is_running = NULL;
 
     cell->scan = &s;
     for (int i = 0; i < cell->kind->states; i++)

@@ -4,7 +4,7 @@
 
 static Value **new_sequence(Call *c, int64_t count)
 {
-    enum { LONGEST = 1 << 16 };
+    enum { LONGEST = 1 << 12 }; /* each insertion makes a copy */
     Sequence *sequence = ARENA_NEW(c->arena, Sequence);
 
     if (count > LONGEST)

@@ -2,6 +2,8 @@
 #include "frontend/import/formula.h"
 #include "frontend/import/table.h"
 
+#include <assert.h>
+
 static Value *identity(Call *c)
 {
     c->out[0] = c->in[0];
@@ -157,6 +159,8 @@ static Value *split(Call *c)
     int64_t total = x->shape.dim[axis], start = 0;
     Ints sizes = attr_or_known_ints(c, "split", 1);
 
+    assert(parts > 0); /* or nothing would need the node */
+    int64_t even = ceil_div(total, parts);
     if (sizes.count)
         check_count(c, "split", sizes.count, parts);
     if (attr_int(c, "num_outputs", parts) != parts)
@@ -165,7 +169,7 @@ static Value *split(Call *c)
         refuse(c, "cannot split %" PRId64 " elements into %d equal parts", total, parts);
     for (int i = 0; i < parts; i++) {
         int64_t size = sizes.count ? checked_size(c, "a part's size", sizes.at[i], 0)
-                                   : min_i64(ceil_div(total, parts), total - start);
+                                   : min_i64(even, total - start);
 
         if (start + size <= total)
             set_output(c, i, build_slice(c->b, x, axis, size ? start : 0, size, 1));
