@@ -2,8 +2,6 @@
 #include "frontend/import/formula.h"
 #include "frontend/import/table.h"
 
-#include <assert.h>
-
 static Value *identity(Call *c)
 {
     c->out[0] = c->in[0];
@@ -159,8 +157,6 @@ static Value *split(Call *c)
     int64_t total = x->shape.dim[axis], start = 0;
     Ints sizes = attr_or_known_ints(c, "split", 1);
 
-    assert(parts > 0); /* or nothing would need the node */
-    int64_t even = ceil_div(total, parts);
     if (sizes.count)
         check_count(c, "split", sizes.count, parts);
     if (attr_int(c, "num_outputs", parts) != parts)
@@ -169,7 +165,7 @@ static Value *split(Call *c)
         refuse(c, "cannot split %" PRId64 " elements into %d equal parts", total, parts);
     for (int i = 0; i < parts; i++) {
         int64_t size = sizes.count ? checked_size(c, "a part's size", sizes.at[i], 0)
-                                   : min_i64(even, total - start);
+                                   : min_i64(ceil_div(total, parts), total - start);
 
         if (start + size <= total)
             set_output(c, i, build_slice(c->b, x, axis, size ? start : 0, size, 1));
@@ -192,14 +188,14 @@ static Value *slice_axis(Call *c, Value *x, int axis, int64_t start, int64_t end
 
     if (step == 0)
         refuse(c, "a step must not be 0");
-    step = max_i64(-size - 1, min_i64(step, size + 1));
+    step = step < -INT32_MAX ? -INT32_MAX : step; /* so that it can be negated */
     start = clamped_bound(start, size, 0, size - (step < 0));
     end = clamped_bound(end, size, -(step < 0), size - (step < 0));
 
     int64_t count = step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -step);
     if (count <= 0)
         return build_slice(c->b, x, axis, 0, 0, 1);
-    return build_slice(c->b, x, axis, start, count, step);
+    return build_slice(c->b, x, axis, start, count, count > 1 ? step : 1);
 }
 
 static Value *slice(Call *c)
