@@ -253,6 +253,7 @@ Node *code_machine(Coder *c, MachineOp op, Type result, Node *x, Node *y, Node *
 {
     Node node = {NODE_MACHINE, .type = result, .arg = {x, y, z}, .machine_op = op};
 
+    assert(x);
     for (int i = 0; i < COUNT_OF(node.arg) && op != MACHINE_UNPACK_MASK; i++)
         if (node.arg[i] && node.arg[i]->type.lanes == 1)
             node.arg[i] = code_repeat(c, node.arg[i], result.lanes);

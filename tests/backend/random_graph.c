@@ -356,7 +356,7 @@ static Term make_convolution(Generator *g, Term x)
     Value *v = x.value, *zero = build_scalar(g->b, v->dtype, 0);
     shape.dim[1] = depthwise ? channels : ONE_OF(g, 1, 4, 8, 19, 32, 40);
     nest.access[0].step[1] = depthwise;
-    nest.access[0].axis[shape.rank] = nest.access[0].step[shape.rank] = 1;
+    nest.access[0].step[shape.rank] = nest.access[0].axis[shape.rank] = 1;
     for (int axis = 2; axis < shape.rank; axis++)
         v = slide(g, v, axis, zero, &shape, &nest);
 

@@ -80,7 +80,7 @@ static const char *write_code(const Program *program, Way way)
 START_TEST(callers_share_replace_and_fork_the_pool)
 {
     static const char *const extra[WAYS] = {"-fsanitize=thread", "-DNNC_NO_POOL", "-O2",
-                                            SOURCE_ROOT "/runtime/pool.c", "-O2"};
+                                            (SOURCE_ROOT "/runtime/pool.c"), "-O2"};
     const char *caller = SOURCE_ROOT "/tests/backend/pool_caller.c", *linked = scratch_file("");
     Program *program = threaded_program();
 
