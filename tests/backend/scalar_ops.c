@@ -193,7 +193,10 @@ START_TEST(every_operation_agrees_with_the_interpreter)
     if (!target)
         return;
 
-    int natural = target->vector_bytes ? target->vector_bytes / 4 : 1;
+    /* Two routes repeat another's instructions, and try the odd vectors of remainders instead. */
+    int natural = _i == ROUTE_AARCH64_DOT || _i == ROUTE_X86_V4 ? 3
+                  : target->vector_bytes                        ? target->vector_bytes / 4
+                                                                : 1;
     int lanes = _i == ROUTE_C ? 1 : (int)test_setting("NNC_TEST_LANES", natural);
     Cases cases = list_cases();
     Batch batch = batch_begin(cases.count);

@@ -111,7 +111,17 @@ static LLVMValueRef store(Translator *t, Type type, LLVMValueRef x, const Addres
 {
     if (type.dtype == BOOL)
         x = LLVMBuildZExt(t->builder, x, integer_type(t, 8, type.lanes), "");
-    return aligned(t, LLVMBuildStore(t->builder, x, pointer_to(t, address)), address);
+
+    LLVMValueRef pointer = pointer_to(t, address);
+    /* LLVM 19 stores the wrong bytes for three of them that were cut from int64 lanes. */
+    if (t->target->isa == ISA_AARCH64 && type.lanes == 3 && type_bytes(type) == 3) {
+        LLVMValueRef third = LLVMBuildGEP2(t->builder, integer_type(t, 8, 1), pointer,
+                                           VALUES(signed_constant(t->word, 2)), 1, "");
+
+        LLVMBuildStore(t->builder, get_lane(t, x, 2), third);
+        x = slice(t, x, NULL, 0, 2);
+    }
+    return aligned(t, LLVMBuildStore(t->builder, x, pointer), address);
 }
 
 static LLVMValueRef prefetch(Translator *t, const Address *address)
