@@ -249,6 +249,27 @@ START_TEST(results_do_not_depend_on_threads)
 }
 END_TEST
 
+START_TEST(softmax_is_one_kernel_with_no_workspace)
+{
+    Builder b = {.graph = graph_new()};
+    Value *x = build_input(&b, "x", F32, SHAPE(2, 9, 37));
+    Value *top = build_reduce_axes(&b, REDUCE_MAX, x, 1U << 2, true);
+    Value *e = build_unary(&b, OP_EXP, build_binary(&b, OP_SUB, x, top));
+    LowerOptions options = {.target = route_target(_i)};
+
+    graph_add_output(
+        b.graph, "y",
+        build_binary(&b, OP_DIV, e, build_reduce_axes(&b, REDUCE_SUM, e, 1U << 2, true)));
+
+    Lowered lowered = cpu_lower(b.graph, &options);
+    ck_assert_int_eq(lowered.steps.count, 1);
+    ck_assert_int_eq(lowered.program->workspace_bytes, 0);
+    assert_agrees(b.graph, _i, &options);
+    lowered_free(&lowered);
+    graph_free(b.graph);
+}
+END_TEST
+
 typedef struct {
     const char *target, *features, *opcode;
     double most; /* instructions in the loop for each such one */
@@ -316,6 +337,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, each_arithmetic_is_chosen_and_right, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
+    tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_test(tests, binary_layers_stay_packed);
     tcase_add_loop_test(tests, binary_inner_loops_are_short, 0, COUNT_OF(inner_loops));
     tcase_add_test(tests, neon_kernels_show_vectors_of_bits);

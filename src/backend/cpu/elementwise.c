@@ -31,7 +31,7 @@ static int axis_to_walk(const Kernel *k, const Value *v, const Storage *to)
 {
     int source = k->lowering->plan.of[v->id].format.inner;
 
-    if (to->encoding.planes || to->shape.rank == 0 || to->shape.dim[to->inner] > 4 ||
+    if (k->row || to->encoding.planes || to->shape.rank == 0 || to->shape.dim[to->inner] > 4 ||
         v->shape.rank != to->shape.rank)
         return to->inner;
     source = source == to->inner ? last_long_axis(to->shape) : source;
@@ -47,12 +47,18 @@ static void copy_in_kernel(Kernel *k, const Value *v, const Storage *to)
     walk_shared(k, to->shape, axis, lanes, cycles, assign, &(Assignment){v, to});
 }
 
+void map_in_kernel(Kernel *k, const Value *v, const Storage *to)
+{
+    k->root = v;
+    k->anchor = NULL;
+    copy_in_kernel(k, v, to);
+}
+
 void generate_map(Lowering *l, const Value *v, const Storage *to)
 {
     Kernel k = kernel_begin(l, current_step(l)->kind);
 
-    k.root = v;
-    copy_in_kernel(&k, v, to);
+    map_in_kernel(&k, v, to);
     kernel_end(&k);
 }
 

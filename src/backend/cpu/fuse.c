@@ -90,7 +90,7 @@ static bool must_store(const Plan *plan, const Value *v, const Readers *readers,
 
     /* An anchor is stored anyway unless the kernel walks its own index space. Then the maps that
      * follow it are cheapest in its epilogue. */
-    bool aligned = r->frame == r->kernel && is_elementwise(r->kernel);
+    bool aligned = r->frame == r->kernel && continues(r->kernel, v);
     if (is_anchor(v))
         return !aligned || plan->of[r->kernel->id].anchor;
     return epilogue[v->id] && !aligned;
@@ -134,6 +134,9 @@ static void note_read(Plan *plan, Readers *readers, const Value *user, int posit
     r->frame = frame;
     r->distance = (int)max_i64(r->distance, own->distance + 1);
     plan->of[arg->id].needed = true;
+    plan->of[arg->id].last_reader =
+        (int)max_i64(plan->of[arg->id].last_reader,
+                     plan->of[user->id].stored ? user->id : plan->of[user->id].last_reader);
 
     int *widest = &plan->of[own->kernel->id].widest;
     *widest = (int)max_i64(*widest, max_i64(dtype_size(user->dtype), dtype_size(arg->dtype)));
@@ -161,6 +164,7 @@ void plan_fusion(Plan *plan)
             *r = (Readers){.kernel = v, .frame = v};
         readers[r->kernel->id].fused_count++;
         plan->of[r->kernel->id].operations += operation_count(v);
+        plan->of[r->kernel->id].moves |= v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE;
         if (is_anchor(v))
             plan->of[r->kernel->id].anchor = v;
         for (int i = 0; i < v->arg_count; i++)

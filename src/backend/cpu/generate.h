@@ -6,6 +6,7 @@
 
 /* elementwise.c */
 void generate_map(Lowering *l, const Value *v, const Storage *to);
+void map_in_kernel(Kernel *k, const Value *v, const Storage *to);
 void generate_pad(Lowering *l, const Value *v, const Storage *to);
 void generate_concat(Lowering *l, const Value *v, const Storage *to);
 /* Reads v as any other kernel would, so v need not be stored. */
@@ -20,6 +21,12 @@ Storage stage_operand(Lowering *l, const Value *nest, int position);
 
 /* reduce.c: any anchor, element by element */
 void generate_reduction(Lowering *l, const Value *v, const Storage *to);
+void reduce_in_kernel(Kernel *k, const Value *v, const Storage *to);
+
+/* rows.c: the stored values from `first` to `last`. Sets their storage. */
+void generate_rows(Lowering *l, const Value *first, const Value *last);
+/* The end of such a run, or NULL if none starts there. */
+const Value *last_of_rows(const Plan *plan, const Value *first);
 
 /* tile.c: an anchor that has a Contraction */
 void generate_tiles(Lowering *l, const Value *v, const Storage *to);
@@ -36,6 +43,9 @@ void generate_scan(Lowering *l, const Value *v);
 
 /* lower.c: a function of the inputs, the outputs and a workspace, for a kernel to call */
 Routine lower_routine(Lowering *l, const Graph *graph, int threads);
+
+/* Where the plan puts a stored value: an output, or the workspace. */
+Storage *home_storage(Lowering *l, const Value *v);
 
 /* How many lanes a kernel for v works on when it fills `to`. */
 int kernel_lanes(const Lowering *l, const Value *v, const Storage *to);

@@ -2,6 +2,8 @@
 
 #include "support/integer.h"
 
+#include <string.h>
+
 /* Handing work to another core, and moving its data there, costs about this much. */
 enum { MIN_CYCLES_PER_THREAD = 6000 };
 
@@ -53,6 +55,8 @@ Kernel kernel_begin(Lowering *l, const char *name)
 
 Buffer *kernel_buffer(Kernel *k, Region *region)
 {
+    if (region->kind == REGION_LOCAL)
+        return region->local;
     for (int i = k->regions.count - 1; i >= 0; i--)
         if (k->regions.at[i] == region)
             return k->parameters.at[i];
@@ -168,6 +172,11 @@ void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const vo
 
     if (shape_count(shape) == 0)
         return;
+    if (k->row) {
+        memcpy(w.position.at, k->row, (size_t)inner * sizeof(Index));
+        for_pieces(k->c, shape.dim[inner], lanes, visit_vector, &w);
+        return;
+    }
     for (int axis = 0; axis < shape.rank; axis++)
         if (axis != inner)
             w.position.at[axis] = code_for(k->c, shape.dim[axis]);
@@ -181,7 +190,7 @@ void walk(Kernel *k, Shape shape, int inner, int lanes, Visitor *visit, const vo
 void walk_shared(Kernel *k, Shape shape, int inner, int lanes, double cycles, Visitor *visit,
                  const void *context)
 {
-    if (shape.rank && shape_count(shape)) {
+    if (!k->row && shape.rank && shape_count(shape)) {
         int64_t lines = shape_count(shape) / shape.dim[inner];
 
         kernel_share(k, lines, cycles * (double)(lines * ceil_div(shape.dim[inner], lanes)));

@@ -38,6 +38,7 @@ typedef struct {
     const Value *root; /* computed here although it is stored */
     const Value *anchor;
     Node *anchor_result; /* at the position being stored */
+    const Index *row;    /* if set, walks cover only this line along the last axis */
 
     /* If threads share the kernel: which one this is, the range of units that it takes, and a
      * variable with the units so far. */

@@ -18,6 +18,14 @@ static Storage *port_storage(Lowering *l, RegionKind kind, int position, const V
     return storage;
 }
 
+Storage *home_storage(Lowering *l, const Value *v)
+{
+    const ValuePlan *p = &l->plan.of[v->id];
+
+    return p->output >= 0 ? port_storage(l, REGION_OUTPUT, p->output, v)
+                          : fresh_storage(l, v, &p->format);
+}
+
 static const char *step_kind(const Value *v)
 {
     Pool pool;
@@ -47,8 +55,7 @@ static void generate_step(Lowering *l, const Value *v)
     if (subject->prim == PRIM_CONTRACT)
         describe_contraction(&l->plan, subject, l->program, current_step(l));
 
-    Storage *to = p->output >= 0 ? port_storage(l, REGION_OUTPUT, p->output, v)
-                                 : fresh_storage(l, v, &p->format);
+    Storage *to = home_storage(l, v);
     if (shape_count(v->shape) == 0)
         l->steps.count--;
     else if (tiled && tiled->winograd)
@@ -77,8 +84,10 @@ static void generate_steps(Lowering *l)
     FOR_EACH_VALUE (v, graph) {
         ValuePlan *p = &l->plan.of[v->id];
 
-        if (!p->stored)
+        if (!p->stored || p->storage)
             continue;
+
+        const Value *last = last_of_rows(&l->plan, v);
         if (v->prim == PRIM_INPUT) {
             p->storage = port_storage(l, REGION_INPUT, v->position, v);
         } else if (v->prim == PRIM_RESULT) {
@@ -90,6 +99,9 @@ static void generate_steps(Lowering *l)
         } else if (v->prim == PRIM_SCAN) {
             begin_step(l, v, "scan");
             generate_scan(l, v);
+        } else if (last) {
+            begin_step(l, last, "rows");
+            generate_rows(l, v, last);
         } else {
             generate_step(l, v);
         }
@@ -120,6 +132,7 @@ static Address region_address(const Graph *graph, Buffer *const *parameters, con
     case REGION_CONSTANT:
         return (Address){region->constant, index_const(0)};
     case REGION_WORKSPACE:
+    case REGION_LOCAL:
         break;
     }
     return (Address){parameters[graph->inputs.count + graph->outputs.count],

@@ -10,9 +10,11 @@ typedef struct Contraction Contraction;
 typedef struct {
     /* From fusion. A stored value has a kernel, which recomputes the unstored values it reads. */
     bool needed, stored;
-    Value *anchor;  /* the contraction or reduction whose epilogue gives this stored value */
-    int widest;     /* the bytes of the widest element in its kernel */
-    int operations; /* roughly, of its kernel for each element */
+    Value *anchor;   /* the contraction or reduction whose epilogue gives this stored value */
+    int widest;      /* the bytes of the widest element in its kernel */
+    int operations;  /* roughly, of its kernel for each element */
+    bool moves;      /* whether its kernel has a view or a reshape */
+    int last_reader; /* the id of the last value whose kernel reads it */
 
     /* From layout. For an unstored value, only format.inner counts: the cheap axis to walk. */
     Format format;

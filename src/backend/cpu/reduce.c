@@ -228,8 +228,9 @@ static void pool_planes(Kernel *k, const Reducer *r)
     }
 }
 
-void generate_reduction(Lowering *l, const Value *v, const Storage *to)
+void reduce_in_kernel(Kernel *k, const Value *v, const Storage *to)
 {
+    Lowering *l = k->lowering;
     const Value *anchor = l->plan.of[v->id].anchor;
     Reducer r = {.root = v, .anchor = anchor, .to = to, .lanes = kernel_lanes(l, v, to)};
 
@@ -246,18 +247,23 @@ void generate_reduction(Lowering *l, const Value *v, const Storage *to)
             r.staged[side] = stage_operand(l, anchor, side);
     }
     r.across = loop_across(l, &r);
-
-    Kernel k = kernel_begin(l, current_step(l)->kind);
-    k.root = v;
-    k.anchor = anchor;
+    k->root = v;
+    k->anchor = anchor;
     if (pools_planes(&r)) {
         current_step(l)->kernel = "on bits";
-        pool_planes(&k, &r);
+        pool_planes(k, &r);
     } else {
         int64_t terms = shape_count(anchor->nest->reduced) / (r.across == NO_LOOP ? 1 : r.lanes);
 
-        walk_shared(&k, v->shape, to->inner, r.across == NO_LOOP ? r.lanes : 1,
+        walk_shared(k, v->shape, to->inner, r.across == NO_LOOP ? r.lanes : 1,
                     (double)(terms + l->plan.of[v->id].operations), reduce_and_store, &r);
     }
+}
+
+void generate_reduction(Lowering *l, const Value *v, const Storage *to)
+{
+    Kernel k = kernel_begin(l, current_step(l)->kind);
+
+    reduce_in_kernel(&k, v, to);
     kernel_end(&k);
 }

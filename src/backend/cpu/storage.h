@@ -5,7 +5,13 @@
 #include "ir/levels.h"
 #include "ir/loop.h"
 
-typedef enum { REGION_INPUT, REGION_OUTPUT, REGION_CONSTANT, REGION_WORKSPACE } RegionKind;
+typedef enum {
+    REGION_INPUT,
+    REGION_OUTPUT,
+    REGION_CONSTANT,
+    REGION_WORKSPACE,
+    REGION_LOCAL
+} RegionKind;
 
 /* Memory that a kernel receives as one pointer. */
 typedef struct {
@@ -16,6 +22,7 @@ typedef struct {
     int64_t count;
     int position;     /* of an input or an output */
     Buffer *constant; /* of a constant */
+    Buffer *local;    /* of a local, which belongs to one kernel and is no parameter */
     /* In the workspace: */
     int first_step, last_step; /* the first is -1 while unused */
     int64_t offset;

@@ -1,0 +1,125 @@
+/* Softmax, layer normalisation and their kin: a run of maps and of reductions over the last axis,
+ * in which each row needs only the same row of the others. One kernel does a row from first to
+ * last, so what lies between stays in the nearest cache, and mostly out of the workspace. */
+#include "backend/cpu/generate.h"
+
+/* A row this short may live on the stack, even on a small device. */
+enum { MAX_LOCAL_ROW_BYTES = 2048, MAX_MEMBERS = 8 };
+
+static bool reduces_rows(const Plan *plan, const Value *anchor)
+{
+    const Value *x = anchor->arg[0];
+    int last = anchor->shape.rank - 1;
+    Operand operand = operand_of(anchor, 0);
+
+    if (anchor->prim != PRIM_REDUCE || !dtype_is_float(x->dtype) || operand.padding ||
+        x->shape.rank != last + 1 || anchor->shape.dim[last] != 1 ||
+        anchor->nest->reduced.rank != 1 || operand_step(&operand, last + 1, last) != 1 ||
+        plan->of[x->id].format.inner != last)
+        return false;
+    for (int axis = 0; axis < last; axis++)
+        if (x->shape.dim[axis] != anchor->shape.dim[axis] ||
+            (x->shape.dim[axis] > 1 && operand_step(&operand, axis, axis) != 1))
+            return false;
+    return true;
+}
+
+static bool works_by_rows(const Plan *plan, const Value *v)
+{
+    const ValuePlan *p = &plan->of[v->id];
+    int last = v->shape.rank - 1;
+
+    if (last < 1 || !dtype_is_float(v->dtype) || p->is_alias || p->format.encoding.unit != 1)
+        return false;
+    if (p->anchor)
+        return reduces_rows(plan, p->anchor);
+    return v->prim == PRIM_MAP && (v->shape.dim[last] == 1 || p->format.inner == last);
+}
+
+static bool has_same_rows(const Value *a, const Value *b)
+{
+    Shape shape = b->shape;
+
+    shape.dim[shape.rank - 1] = a->shape.dim[a->shape.rank - 1];
+    return shape_equal(a->shape, shape);
+}
+
+const Value *last_of_rows(const Plan *plan, const Value *first)
+{
+    const Value *last = first;
+    bool reduces = plan->of[first->id].anchor;
+    int members = 1;
+
+    if (plan->options->unfused || !works_by_rows(plan, first))
+        return NULL;
+    for (const Value *v = graph_value(plan->graph, first->id + 1); v && members < MAX_MEMBERS;
+         v = graph_value(plan->graph, v->id + 1)) {
+        if (!plan->of[v->id].stored)
+            continue;
+        if (!works_by_rows(plan, v) || !has_same_rows(first, v) || plan->of[v->id].moves)
+            break;
+        reduces |= plan->of[v->id].anchor != NULL;
+        last = v;
+        members++;
+    }
+    return reduces && members > 1 ? last : NULL;
+}
+
+/* Storage in which all rows are the same one. NULL if the value needs more than that. */
+static Storage *one_row(Kernel *k, const Value *v, const Value *last)
+{
+    Lowering *l = k->lowering;
+    const ValuePlan *p = &l->plan.of[v->id];
+    int axis = v->shape.rank - 1;
+    int64_t length = v->shape.dim[axis];
+
+    if (p->output >= 0 || p->last_reader > last->id ||
+        length * dtype_size(v->dtype) > MAX_LOCAL_ROW_BYTES)
+        return NULL;
+
+    Storage *row = ARENA_NEW(&l->plan.arena, Storage);
+    *row = (Storage){.region = new_region(l, REGION_LOCAL, "row", held_dtype(v->dtype), length),
+                     .dtype = v->dtype,
+                     .shape = v->shape,
+                     .inner = axis,
+                     .encoding = plain_encoding(v->dtype)};
+    row->stride[axis] = 1;
+    row->region->local = code_local(k->c, "row", row->region->dtype, length);
+    return row;
+}
+
+void generate_rows(Lowering *l, const Value *first, const Value *last)
+{
+    int inner = first->shape.rank - 1;
+    int64_t rows = shape_span(first->shape, 0, inner), elements = 0;
+    Kernel k = kernel_begin(l, "rows");
+    Index row[MAX_RANK];
+
+    for (int id = first->id; id <= last->id; id++)
+        if (l->plan.of[id].stored)
+            elements +=
+                shape_count(graph_value(l->plan.graph, id)->shape) * l->plan.of[id].operations;
+    kernel_share(&k, rows, (double)elements / vector_lanes(l->target, sizeof(float)));
+    for (int axis = 0; axis < inner; axis++)
+        row[axis] = code_for(k.c, first->shape.dim[axis]);
+    if_own(&k, 1);
+    k.row = row;
+    for (int id = first->id; id <= last->id; id++) {
+        const Value *v = graph_value(l->plan.graph, id);
+        ValuePlan *p = &l->plan.of[id];
+
+        if (!p->stored)
+            continue;
+
+        Storage *to = one_row(&k, v, last);
+        to = to ? to : home_storage(l, v);
+
+        Storage along_row = *to;
+        along_row.inner = inner;
+        (p->anchor ? reduce_in_kernel : map_in_kernel)(&k, v, &along_row);
+        p->storage = to;
+    }
+    for (int open = 0; open <= inner; open++)
+        code_close(k.c);
+    kernel_end(&k);
+}
