@@ -124,20 +124,6 @@ static void add_vectors(Job *job, HlsProject *project)
     tensors_free(&outputs);
 }
 
-static void stage_files(Job *job, const HlsProject *project, const char *folder)
-{
-    output_folder(folder);
-    for (const HlsFile *f = project->files.at; f < project->files.at + project->files.count; f++) {
-        const char *slash = strchr(f->path, '/');
-
-        if (slash)
-            output_folder(
-                arena_format(&job->arena, "%s/%.*s", folder, (int)(slash - f->path), f->path));
-        output_write(arena_format(&job->arena, "%s/%s", folder, f->path), f->text.bytes,
-                     f->text.length);
-    }
-}
-
 static void report_units(Report *report, const HlsProject *p)
 {
     Table *units = report_table(report, "layers", "Units (estimates)",
@@ -197,7 +183,7 @@ void write_hls(Job *job, const char *folder)
                                                      : dataflow_project(job->graph, &options);
 
     add_vectors(job, project);
-    stage_files(job, project, folder);
+    hls_stage_files(project, folder);
     describe_project(job, project, &options);
     hls_project_free(project);
 }

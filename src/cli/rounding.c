@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Without samples: this holds normalised images, and still leaves them 16 fractional bits. */
-#define USUAL_INPUT_LIMIT 8
+#define USUAL_INPUT_LIMIT 7.9
 enum { NOISE_RUNS = 8, CALIBRATION_RUNS = 1000 };
 
 bool wants_engine(const Options *options)
@@ -55,10 +55,10 @@ void round_for_engine(Job *job)
     Examples judged = samples ? examples_held_out(&all) : examples_slice(&all, 0, NOISE_RUNS);
     tell_error(job, &judged, "20-bit inputs and 16-bit k and h");
     if (!samples)
-        note(
-            model,
-            "that error is on noise, and inputs saturate at %d; add --data=FILE to fit and measure",
-            USUAL_INPUT_LIMIT);
+        note(model,
+             "that error is on noise, and inputs saturate at %.0f; add --data=FILE to fit and "
+             "measure",
+             USUAL_INPUT_LIMIT);
     examples_free(&judged);
     examples_free(&all);
 }

@@ -22,7 +22,7 @@ static int bit_length(int64_t n)
 
 Coding coding_of_range(DType dtype, Levels levels)
 {
-    if (!levels.step)
+    if (dtype_is_float(dtype) || !levels.step)
         return coding_of_type(dtype);
     if (levels.min >= 0)
         return (Coding){KIND_UNSIGNED, bit_length(max_i64(levels.max, 1)), 0, 1};
@@ -35,7 +35,7 @@ Coding coding_of_levels(DType dtype, Levels levels)
     Coding plain = coding_of_range(dtype, levels);
     int bits = bit_length(max_i64(levels_count(levels) - 1, 1));
 
-    if (bits <= 2 && bits < plain.bits)
+    if (plain.kind != KIND_FLOAT && bits <= 2 && bits < plain.bits)
         return (Coding){KIND_UNSIGNED, bits, levels.min, levels.step};
     return plain;
 }

@@ -200,7 +200,7 @@ static void add_ports(Engine *e, TopText *top)
             .transfer = arena_format(arena, "nnc::send(weight_stream, %d, {{%d, 1}}, weights);",
                                      e->stream.count, e->stream.count)});
     LIST_PUSH(top->ports,
-              (TopPort){"output0", "nnc::Score",
+              (TopPort){"output0", "nnc::Word<nnc::Signed<64>, 1>",
                         arena_format(arena, "scores, in units of 2^%d", last->exponent), WORD_BITS,
                         last->outputs,
                         arena_format(arena, "nnc::receive_scores(y0, %" PRId64 ", %d, output0);",

@@ -67,6 +67,8 @@ HlsProject *hls_engine(const Bnn *bnn, const Graph *graph, const HlsOptions *opt
 /* Gives the test bench a tensor for each input and output. */
 void hls_add_vectors(HlsProject *project, const Graph *graph, Tensor *const *inputs,
                      Tensor *const *outputs);
+/* As outputs of the run: see support/file.h. */
+void hls_stage_files(HlsProject *project, const char *folder);
 void hls_project_free(HlsProject *project);
 
 #endif

@@ -1,8 +1,8 @@
 /* From the graph to stages. Connected elementwise values share one stage, and each reader of a pad
  * makes the border for itself. */
 #include "backend/hls/stages.h"
+#include "backend/hls/wanted.h"
 
-#include "ir/layer.h"
 #include "ir/walk.h"
 
 #include <assert.h>
@@ -11,7 +11,7 @@
 typedef struct {
     const Value *root; /* the result of the elementwise stage that computes this value */
     const Value *first_member, *next_member;
-    bool needs_stream, likes_channels_last;
+    bool needs_stream;
     Flow flow;
     const Value *term_owner; /* the root whose function has it as `term` */
     int term;
@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     Design *design;
     Levels *levels;
+    Order *wanted;
     Plan *plan;
 } Lowering;
 
@@ -33,15 +34,7 @@ static bool has_loops(const Value *v)
     return v->prim == PRIM_VIEW || v->prim == PRIM_REDUCE || v->prim == PRIM_CONTRACT;
 }
 
-static bool slides_window(Value *v)
-{
-    Layer layer;
-    Pool pool;
-
-    return match_pool(v, &pool) || (match_layer(v, &layer) && layer.window.rank > 0);
-}
-
-static void plan_argument(Plan *plan, Value *v, const Value *arg)
+static void plan_argument(Plan *plan, const Value *v, const Value *arg)
 {
     Plan *user = &plan[v->id], *p = &plan[arg->id];
     bool fuses = is_elementwise(v) && is_elementwise(arg) &&
@@ -52,9 +45,6 @@ static void plan_argument(Plan *plan, Value *v, const Value *arg)
         p->root = user->root;
     else if (arg->prim != PRIM_PAD || !has_loops(v))
         p->needs_stream = true;
-    p->likes_channels_last |=
-        slides_window(v) || (user->likes_channels_last && arg->shape.rank == v->shape.rank &&
-                             v->prim != PRIM_VIEW && v->prim != PRIM_RESHAPE);
 }
 
 static Plan *plan_values(const Graph *graph)
@@ -92,7 +82,7 @@ static const Flow *flow_of(Lowering *lw, const Value *v)
 {
     Plan *p = &lw->plan[v->id];
     int64_t count = shape_count(v->shape);
-    Order order = p->likes_channels_last ? order_channels_last(v->shape) : order_row_major(count);
+    Order order = lw->wanted[v->id];
 
     if (p->flow.stream)
         return &p->flow;
@@ -457,18 +447,24 @@ static void check_value(const Value *v)
 
 Design *design_from_graph(const Graph *graph, const HlsOptions *options)
 {
-    Lowering lw = {NEW(Design), graph_levels(graph), plan_values(graph)};
+    int *uses = graph_use_counts(graph);
+
+    FOR_EACH_VALUE (v, graph)
+        if (uses[v->id])
+            check_value(v);
+    free(uses);
+
+    Lowering lw = {NEW(Design), graph_levels(graph), wanted_orders(graph), plan_values(graph)};
 
     lw.design->options = options;
-    FOR_EACH_VALUE (v, graph) {
-        check_value(v);
+    FOR_EACH_VALUE (v, graph)
         if (lw.plan[v->id].needs_stream)
             lw.plan[v->id].flow = lower_value(&lw, v);
-    }
     for (int i = 0; i < graph->outputs.count; i++)
         lower_output(&lw, graph->outputs.at[i].value, i);
     add_forks(lw.design);
     free(lw.levels);
+    free(lw.wanted);
     free(lw.plan);
     return lw.design;
 }

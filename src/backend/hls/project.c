@@ -3,6 +3,7 @@
 #include "backend/header.h"
 #include "backend/hls/resources.h"
 #include "support/embedded.h"
+#include "support/file.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +16,20 @@ static const char *const copied_files[] = {
 void project_add_file(HlsProject *project, const char *path, Text text)
 {
     LIST_PUSH(project->files, (HlsFile){arena_format(&project->arena, "%s", path), text});
+}
+
+void hls_stage_files(HlsProject *project, const char *folder)
+{
+    output_folder(folder);
+    for (const HlsFile *f = project->files.at; f < project->files.at + project->files.count; f++) {
+        const char *slash = strchr(f->path, '/');
+
+        if (slash)
+            output_folder(
+                arena_format(&project->arena, "%s/%.*s", folder, (int)(slash - f->path), f->path));
+        output_write(arena_format(&project->arena, "%s/%s", folder, f->path), f->text.bytes,
+                     f->text.length);
+    }
 }
 
 void hls_project_free(HlsProject *project)

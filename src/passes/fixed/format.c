@@ -21,7 +21,7 @@ double largest_magnitude(const Tensor *tensor)
 
 int fraction_for(double largest, int bits)
 {
-    double whole_bits = ceil(log2(largest));
+    double whole_bits = floor(log2(largest)) + 1;
 
     return (int)fmax(-FURTHEST_POINT, fmin(bits - 1 - whole_bits, FURTHEST_POINT));
 }

@@ -6,7 +6,7 @@
 
 /* Of the finite elements. */
 double largest_magnitude(const Tensor *tensor);
-/* The most fractional bits with which magnitudes below `largest` fit. It may be negative. */
+/* The most fractional bits with which magnitudes up to `largest` fit. It may be negative. */
 int fraction_for(double largest, int bits);
 /* The whole number that stands for x. It saturates. */
 double round_to_fixed(double x, int fraction, int bits);

@@ -1,0 +1,220 @@
+/* Stages, folding, the cycle model and the checks before emission. Nothing here runs C++. */
+#include "hls/common.h"
+
+#include "backend/hls/cycles.h"
+#include "cli/shell.h"
+
+#include <string.h>
+
+static HlsStage *find_stage(const Design *design, const char *kind)
+{
+    for (int s = 0; s < design->stages.count; s++)
+        if (strcmp(design->stages.at[s]->kind->name, kind) == 0)
+            return design->stages.at[s];
+    return NULL;
+}
+
+static Design *folded(const Graph *graph, const HlsOptions *options)
+{
+    Design *design = design_from_graph(graph, options);
+
+    design_fold(design);
+    return design;
+}
+
+/* The sum can start only when the convolution has seen a row and two pixels: 40 elements. */
+START_TEST(a_shallow_skip_connection_deadlocks)
+{
+    Graph *graph = model_graph(residual_model);
+    Design *design = folded(graph, &usual_options);
+    HlsStage *fork = find_stage(design, "fork");
+    Stream *skip = fork->out[1];
+
+    design_size_fifos(design);
+    ck_assert_ptr_null(design_simulate(design).full);
+    ck_assert_int_ge(skip->depth * skip->lanes, 40);
+
+    skip->depth = 2;
+    Timing timing = design_simulate(design);
+    ck_assert_ptr_nonnull(timing.full);
+    ck_assert_str_eq(timing.full->reader->origin->node, "join");
+    ck_assert_ptr_eq(timing.empty->reader, timing.full->reader);
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+/* A 4x8 matrix, an element a cycle: 32 trips and 4 cycles of latency. */
+START_TEST(the_slowest_stage_sets_the_interval)
+{
+    Graph *graph =
+        model_graph("g (int8[1,8] x) => (y) <int8[8,4] w = {~32}> { y = MatMulInteger(x, w) }");
+    HlsOptions options = usual_options;
+
+    options.fps = 1;
+
+    Design *design = folded(graph, &options);
+    HlsStage *matvec = find_stage(design, "matvec");
+    design_size_fifos(design);
+    ck_assert_int_eq(matvec->needs.trips, 32);
+    ck_assert_int_eq(matvec->needs.latency, 4);
+    ck_assert_int_eq(design_simulate(design).interval, 36);
+    /* Eight products of at most 128 reach 1024, which takes 11 bits and a sign. */
+    ck_assert_int_eq(matvec->out[0]->coding.bits, 12);
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(a_line_buffer_holds_two_lines_and_two_pixels)
+{
+    Graph *graph = model_graph(residual_model);
+    Design *design = folded(graph, &usual_options);
+
+    ck_assert_str_eq(find_stage(design, "window")->work, "a ring of 72 elements");
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(flattening_and_transposing_need_no_buffer)
+{
+    Graph *graph =
+        model_graph("g (float[1,3,4,5] x) => (y) <float[60,2] w = {#120}> {"
+                    "  t = Transpose <perm = [0,3,1,2]> (x)  f = Flatten(t)  y = MatMul(f, w) }");
+    Design *design = folded(graph, &usual_options);
+
+    ck_assert_ptr_null(find_stage(design, "window"));
+    ck_assert_ptr_nonnull(find_stage(design, "matvec"));
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(a_higher_rate_is_met_with_more_resources)
+{
+    Graph *graph = model_graph(residual_model);
+    HlsOptions options = usual_options;
+    int64_t dsp = 0;
+
+    for (int fps = 2000; fps <= 128000; fps *= 8) {
+        options.fps = fps;
+
+        HlsProject *project = hls_dataflow(graph, &options);
+        ck_assert_int_le(project->interval, 100000000 / fps);
+        ck_assert_int_gt(project->cost.dsp, dsp);
+        dsp = project->cost.dsp;
+        hls_project_free(project);
+    }
+    graph_free(graph);
+}
+END_TEST
+
+static void check(void *design)
+{
+    design_check(design);
+}
+
+static const struct {
+    int64_t in_lanes, out_lanes;
+    const char *fault;
+} overgrown[] = {
+    {128, 64, "unroll more than 4096"},
+    {2048, 1, "more than 1024 elements"},
+    {1024, 1, "more than 4096 bits"},
+};
+
+START_TEST(a_stage_beyond_the_limits_of_synthesis_is_refused)
+{
+    Graph *graph = model_graph(
+        "g (int8[1,2048] x) => (y) <int8[2048,64] w = {~131072}> { y = MatMulInteger(x, w) }");
+    Design *design = folded(graph, &usual_options);
+    HlsStage *matvec = find_stage(design, "matvec");
+
+    design_check(design);
+    matvec->in_lanes = overgrown[_i].in_lanes;
+    matvec->out_lanes = overgrown[_i].out_lanes;
+    assert_rejects(check, design, overgrown[_i].fault);
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(a_stream_with_two_readers_is_refused)
+{
+    Graph *graph = model_graph(residual_model);
+    Design *design = folded(graph, &usual_options);
+    HlsStage *fork = find_stage(design, "fork");
+
+    fork->out[1]->reader->in[0] = fork->in[0];
+    assert_rejects(check, design, "1 writers and 2 readers");
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+#define CONV(size, more)                                                                           \
+    "g (float[1,1," size "," size                                                                  \
+    "] x) => (y) <float[1,1,3,3] w = {~9}, float[1,1,3,3] real = {#9},"                            \
+    " float[36,2] d6 = {~72}, float[64,2] d8 = {~128}> {" more "}"
+#define PADDED "Conv <pads = [1,1,1,1]> "
+
+static const struct {
+    const char *model, *flags;
+    int status;
+    const char *expected;
+} refusals[] = {
+    {"g (float[2,2] a, float[2,2] b) => (y) { [scores] y = MatMul(a, b) }", "", 1,
+     "node 'scores' (MatMul): no HLS stage can multiply two computed tensors"},
+    {"g (float[4] x, int64[2] i) => (y) { [pick] y = Gather(x, i) }", "", 1,
+     "node 'pick'...indices"},
+    {"g (float16[4] x) => (y) { y = Relu(x) }", "", 1, "float16"},
+    {"g (float[3000] x) => (i) <int64[1] k = {2000}> { [top] v, i = TopK(x, k) }", "", 1,
+     "node 'top'...more than 1024 elements"},
+    {"g (float[2,99999] x) => (y) <int64[1] k = {199998}> { t = Transpose(x)  u = Reshape(t, k)"
+     "  v = Reshape(x, k)  [mix] y = Add(u, v) }",
+     "--part=xc7z010clg400-1", 1, "block RAMs...layer 'mix'...120 on xc7z010clg400-1"},
+    {residual_model, "--fps=1e7", 1, "node 'conv'...at best"},
+    {residual_model, "--budget=dsp=1", 1, "DSP slices"},
+    {residual_model, "--part=xc9", 1, "'xc9' is not known"},
+    {residual_model, "--fifo-depth=nothing=4", 1, "no FIFO 'nothing'"},
+    {residual_model, "--part='a}b'", 2, "--part takes"},
+    {residual_model, "--budget=ff=3", 2, "--budget takes"},
+    {residual_model, "--convolvers=4", 2, "need --hls-arch=engine"},
+    {residual_model, "--hls-arch=engine --convolvers=3", 2, "--convolvers takes"},
+    {residual_model, "--fixed=8", 2, "add --data"},
+    {CONV("8", "[c] y = Conv(x, w)"), "--hls-arch=engine", 1, "node 'c'...3x3"},
+    {CONV("8", "[c] y = " PADDED "(x, real)"), "--hls-arch=engine", 1,
+     "node 'c'...weights are not binary"},
+    {CONV("8", "c = " PADDED "(x, w)  [r] y = Relu(c)"), "--hls-arch=engine", 1,
+     "node 'r'...only batch norm"},
+    {CONV("6", "[c] c = " PADDED "(x, w)  s = Sign(c)  f = Flatten(s)  y = MatMul(f, d6)"),
+     "--hls-arch=engine", 1, "node 'c'...8, 16 or 32 wide, not 6"},
+    {CONV("8", "c = " PADDED "(x, w)  f = Flatten(c)  [fc] y = MatMul(f, d8)"), "--hls-arch=engine",
+     1, "node 'fc'...inputs are not binary"},
+};
+
+START_TEST(what_cannot_be_built_is_refused_by_name)
+{
+    char *script =
+        format_string("nnc m.txt --emit=hls -o out %s; status=$?; test ! -e out && exit $status",
+                      refusals[_i].flags);
+
+    write_model("m.txt", refusals[_i].model);
+    assert_shell(script, refusals[_i].status, refusals[_i].expected);
+    free(script);
+}
+END_TEST
+
+void add_design_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_shallow_skip_connection_deadlocks);
+    tcase_add_test(tests, the_slowest_stage_sets_the_interval);
+    tcase_add_test(tests, a_line_buffer_holds_two_lines_and_two_pixels);
+    tcase_add_test(tests, flattening_and_transposing_need_no_buffer);
+    tcase_add_test(tests, a_higher_rate_is_met_with_more_resources);
+    tcase_add_loop_test(tests, a_stage_beyond_the_limits_of_synthesis_is_refused, 0,
+                        COUNT_OF(overgrown));
+    tcase_add_test(tests, a_stream_with_two_readers_is_refused);
+    tcase_add_loop_test(tests, what_cannot_be_built_is_refused_by_name, 0, COUNT_OF(refusals));
+}

@@ -1,0 +1,68 @@
+/* The two rounding passes, against arithmetic by hand. */
+#include "hls/common.h"
+
+#include "common/graphs.h"
+#include "ir/interpret.h"
+#include "passes/fixed/fixed_point.h"
+
+/* Inputs reach 3, so 4 bits leave one behind the point; weights reach 0.9 and get three.
+ * x = (1.3, -3) becomes (3, -6) / 2, and w = [[0.3, 0.9], [-0.55, 0.5]] becomes [[2, 7], [-4, 4]]
+ * / 8. The sums are (30, -3) / 16, the biases (2, 1) / 16, and the clamp leaves (32, 0) / 16. */
+START_TEST(fixed_point_rounds_as_worked_by_hand)
+{
+    Graph *graph =
+        model_graph("g (float[1,2] x) => (y) <float[2,2] w = {0.3, 0.9, -0.55, 0.5},"
+                    " float[2] b = {0.1, 0.07}> { s = MatMul(x, w)  t = Add(s, b)  y = Relu(t) }");
+    Tensor *runs = tensor_from_text("float[1,1,2] {1.3, -3}"),
+           *x = tensor_from_text("float[1,2] {1.3, -3}"), *y;
+    Dataset samples = {&runs, 1, 1};
+    int layers, float_maps = 0;
+    Graph *fixed = to_fixed_point(graph, 4, &samples, interpreter_executor, &layers);
+
+    ck_assert_int_eq(layers, 1);
+    ck_assert(interpret(fixed, &x, &y));
+    assert_tensor_is(y, "float[1,2] {2, 0}");
+    FOR_EACH_VALUE (v, fixed)
+        float_maps += dtype_is_float(v->dtype) && (v->prim == PRIM_CONTRACT || is_map(v, OP_ADD));
+    ck_assert_int_eq(float_maps, 0);
+    tensor_release(runs);
+    tensor_release(x);
+    tensor_release(y);
+    graph_free(fixed);
+    graph_free(graph);
+}
+END_TEST
+
+/* With gamma 3, variance 16, mean 2 and beta 1: k = 3 / 4, and h = 1 - 2 * 3 / 4. */
+START_TEST(batch_norm_becomes_16_bit_k_and_h)
+{
+    Graph *graph = model_graph(
+        "g (float[1,1,8,8] x) => (y) <float[1,1,3,3] w = {~9}, float[64,2] d = {~128},"
+        " float[2] gamma = {3, -0.4}, float[2] beta = {1, 100}, float[2] mean = {2, 0},"
+        " float[2] variance = {16, 16}> {"
+        "  c = Conv <pads = [1,1,1,1]> (x, w)  s = Sign(c)  f = Flatten(s)  t = MatMul(f, d)"
+        "  y = BatchNormalization <epsilon = 0.0> (t, gamma, beta, mean, variance) }");
+    Bnn *bnn = bnn_from_graph(graph, NULL);
+    const BnnLayer *last = &bnn->layers.at[1];
+
+    ck_assert_double_eq(last->k[0], 0.75);
+    ck_assert_double_eq(last->h[0], -0.5);
+    bnn_round(bnn, 1);
+    ck_assert_int_eq(bnn->input_fraction, 18);
+    /* k has 15 bits behind the point, and h, which reaches 100, has 8. */
+    ck_assert_int_eq(last->exponent, -15);
+    ck_assert_int_eq(last->shift, 7);
+    ck_assert_double_eq(last->k[0], 24576);
+    ck_assert_double_eq(last->k[1], -3277);
+    ck_assert_double_eq(last->h[0], -128);
+    ck_assert_double_eq(last->h[1], 25600);
+    bnn_free(bnn);
+    graph_free(graph);
+}
+END_TEST
+
+void add_rounding_tests(TCase *tests)
+{
+    tcase_add_test(tests, fixed_point_rounds_as_worked_by_hand);
+    tcase_add_test(tests, batch_norm_becomes_16_bit_k_and_h);
+}
