@@ -13,6 +13,7 @@ Tensor *interpret_one(const Graph *graph, Tensor *const *inputs);
 
 void add_derive_tests(TCase *tests);
 void add_train_tests(TCase *tests);
+void add_write_tests(TCase *tests);
 void add_shrink_tests(TCase *tests);
 
 #endif

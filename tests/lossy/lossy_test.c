@@ -24,5 +24,6 @@ void add_tests(TCase *tests)
 {
     add_derive_tests(tests);
     add_train_tests(tests);
+    add_write_tests(tests);
     add_shrink_tests(tests);
 }

@@ -198,6 +198,46 @@ START_TEST(a_convolution_at_full_rank_is_unchanged)
 }
 END_TEST
 
+#define CHAIN(nodes)                                                                               \
+    "<opset_import: [\"\" : 17, \"nnc\" : 1]>"                                                     \
+    "g (float[2,2,3,4] x, float[1,2,4,2] a, float[2,3,2,3] b, float[3,4,5,1] c) => (y)"            \
+    "<int64[2] flat = {2,-1}> {" nodes "y = Reshape(t, flat) }"
+
+/* An Einsum of all the cores keeps to the chain's multiplies, and neither form moves any data. */
+START_TEST(einsum_chains_equal_the_operator)
+{
+    static const char *const models[] = {
+        CHAIN("f = Reshape(x, flat) t = nnc.TTMatMul(f, a, b, c)"),
+        CHAIN("t = Einsum <equation=\"qjos,zijk,pimq,sknt->zmon\"> (b, x, a, c)"),
+        CHAIN("u = Einsum <equation=\"zijk,pimq->zmqjk\"> (x, a)"
+              "v = Einsum <equation=\"zmqjk,qjos->zmosk\"> (u, b)"
+              "t = Einsum <equation=\"zmosk,sknt->zmon\"> (v, c)")};
+    Graph *chain = graph_from_text(models[0]), *einsum = graph_from_text(models[_i]);
+    Dataset inputs = {0};
+    Random random = {13};
+
+    for (int i = 0; i < chain->inputs.count; i++)
+        LIST_PUSH(inputs, random_tensor(&random, F32, chain->inputs.at[i].value->shape, -1, 1));
+
+    Tensor *expected = interpret_one(chain, inputs.at), *actual = interpret_one(einsum, inputs.at);
+    ck_assert_double_lt(relative_error(actual, expected), 1e-5);
+    if (_i == 1)
+        ck_assert_int_eq(graph_size(einsum).multiplies, graph_size(chain).multiplies);
+    FOR_EACH_VALUE (v, einsum) {
+        const Value *data = v->prim == PRIM_CONTRACT ? v->arg[0] : NULL;
+
+        while (data && data->prim == PRIM_RESHAPE)
+            data = data->arg[0];
+        ck_assert(!data || data->prim == PRIM_INPUT || data->prim == PRIM_CONTRACT);
+    }
+    tensor_release(expected);
+    tensor_release(actual);
+    dataset_free(&inputs);
+    graph_free(chain);
+    graph_free(einsum);
+}
+END_TEST
+
 #define TT_MODEL(cores)                                                                            \
     "<opset_import: [\"nnc\" : 1]> g (float[1,6] x, " cores ") => (y) { y = nnc.TTMatMul(x, a, "   \
     "b) }"
@@ -217,5 +257,6 @@ void add_train_tests(TCase *tests)
     tcase_add_test(tests, the_search_finds_hidden_modes);
     tcase_add_loop_test(tests, goals_are_met_and_the_error_is_true, 0, 4);
     tcase_add_loop_test(tests, a_convolution_at_full_rank_is_unchanged, 0, 3);
+    tcase_add_loop_test(tests, einsum_chains_equal_the_operator, 1, 3);
     tcase_add_test(tests, cores_that_do_not_fit_are_refused);
 }

@@ -142,6 +142,10 @@ static Factor read_operand(Writer *w, const Value *v, int operand, Name x)
         Factor loops = loops_on_axis(v, access, axis);
 
         f.name = select_on_axis(w, f.name, &loops, access, axis, &shape.dim[axis]);
+        /* An axis of one element is kept where the result has one too, which saves reshapes. */
+        if (!loops.rank && axis < v->shape.rank && v->shape.dim[axis] == 1 && operand == 0 &&
+            f.rank == axis)
+            loops.loop[loops.rank++] = axis;
         reshapes |= loops.rank != 1;
         for (int k = 0; k < loops.rank; k++)
             f.loop[f.rank++] = loops.loop[k];
@@ -274,11 +278,16 @@ static Name write_reduction(Writer *w, Factor f)
         else
             axes[count++] = axis;
     }
-    if (count) {
-        kept.name = NODE(w, operators[f.v->reduction], all.name, add_list(w, axes, count));
-        set_int(w, "keepdims", 0);
-    }
-    return as_result(w, kept);
+    if (!count)
+        return as_result(w, kept);
+
+    bool stays_in_place = all.rank == f.v->shape.rank;
+    for (int axis = 0; stays_in_place && axis < all.rank; axis++)
+        stays_in_place =
+            all.loop[axis] == axis || (all.loop[axis] >= all.rank && f.v->shape.dim[axis] == 1);
+    kept.name = NODE(w, operators[f.v->reduction], all.name, add_list(w, axes, count));
+    set_int(w, "keepdims", stays_in_place);
+    return stays_in_place ? kept.name : as_result(w, kept);
 }
 
 Name write_reduce(Writer *w, Value *v, const Name *args)

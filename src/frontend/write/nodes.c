@@ -138,7 +138,6 @@ static Name add_initializer(Writer *w, Tensor *tensor)
     message->n_dims = (size_t)tensor->shape.rank;
     message->dims = tensor->shape.dim;
     message->raw_data = (ProtobufCBinaryData){tensor_bytes(tensor), tensor->data};
-    LIST_PUSH(w->document->tensors, tensor);
     LIST_PUSH(w->initializers, message);
     return message->name;
 }
@@ -167,9 +166,8 @@ static Name add_packed(Writer *w, const Tensor *tensor)
     for (int64_t i = 0; i < count; i++)
         ((uint8_t *)packed->data)[i / BITS] |= signbit(x[i]) ? masks[i % BITS] : 0;
 
-    Name bits = add_initializer(w, packed);
-    bits =
-        NODE(w, "BitwiseAnd", bits, add_initializer(w, tensor_from_bytes(U8, SHAPE(BITS), masks)));
+    Name bits = add_constant(w, packed);
+    bits = NODE(w, "BitwiseAnd", bits, add_constant(w, tensor_from_bytes(U8, SHAPE(BITS), masks)));
     bits = add_reshape(w, add_cast(w, bits, U8, BOOL), SHAPE(bytes, BITS), SHAPE(bytes * BITS));
     if (count % BITS) {
         Name start = add_list(w, (int64_t[]){0}, 1);
@@ -183,11 +181,20 @@ static Name add_packed(Writer *w, const Tensor *tensor)
 
 Name add_constant(Writer *w, Tensor *tensor)
 {
-    if (!has_one_magnitude(tensor))
-        return add_initializer(w, tensor);
+    uint64_t hash = hash_bytes(tensor->data, tensor_bytes(tensor));
+    size_t cursor = 0;
 
-    Name name = add_packed(w, tensor);
-    tensor_release(tensor);
+    for (int at; (at = hash_table_next(&w->by_content, hash, &cursor)) >= 0;) {
+        if (tensor_identical(w->constants.at[at].tensor, tensor)) {
+            tensor_release(tensor);
+            return w->constants.at[at].name;
+        }
+    }
+
+    Name name = has_one_magnitude(tensor) ? add_packed(w, tensor) : add_initializer(w, tensor);
+    hash_table_add(&w->by_content, hash, w->constants.count);
+    LIST_PUSH(w->constants, (Constant){tensor, name});
+    LIST_PUSH(w->document->tensors, tensor);
     return name;
 }
 
@@ -196,12 +203,12 @@ Name add_scalar(Writer *w, DType dtype, double value)
     Tensor *tensor = tensor_new(dtype, SCALAR_SHAPE);
 
     tensor_set_double(tensor, 0, value);
-    return add_initializer(w, tensor);
+    return add_constant(w, tensor);
 }
 
 Name add_list(Writer *w, const int64_t *values, int count)
 {
-    return add_initializer(w, tensor_from_bytes(I64, SHAPE(count), values));
+    return add_constant(w, tensor_from_bytes(I64, SHAPE(count), values));
 }
 
 Name add_cast(Writer *w, Name x, DType from, DType to)

@@ -4,6 +4,7 @@
 
 #include "frontend/read/onnx.pb-c.h"
 #include "ir/graph.h"
+#include "support/hash.h"
 #include "support/name_table.h"
 
 /* What the graphs of one model share. Messages point into the arena and the tensors. */
@@ -14,15 +15,22 @@ typedef struct {
     int serial;
 } Document;
 
+/* A tensor of the ONNX graph. */
+typedef const char *Name;
+
+typedef struct {
+    const Tensor *tensor;
+    Name name;
+} Constant;
+
 typedef struct {
     Document *document;
     LIST(Onnx__NodeProto *) nodes;
     LIST(Onnx__TensorProto *) initializers;
+    LIST(Constant) constants; /* equal ones are written once */
+    HashTable by_content;
     const Origin *origin; /* of what is being written */
 } Writer;
-
-/* A tensor of the ONNX graph. */
-typedef const char *Name;
 
 /* Keeps a name from being made up later. False if it was taken. */
 bool reserve_name(Writer *w, Name name);

@@ -8,6 +8,7 @@
 
 /* The first in which every pool has dilations, and the IR version that came with it. */
 enum { OPSET = 19, IR_VERSION = 9 };
+enum { MAX_SEPARATE_STEPS = 15 };
 
 /* One graph being written. The tables are by value id. */
 typedef struct {
@@ -60,15 +61,34 @@ static Name write_map(Writer *w, const Value *v, Name *args)
     return scalar_op_compares(v->op) ? result : add_cast(w, result, working, dtype);
 }
 
+static Name count_reached(Writer *w, Name steps, Name x)
+{
+    return add_cast(w, NODE(w, "LessOrEqual", steps, x), BOOL, I32);
+}
+
+/* A few steps are compared one by one, which stays element by element and so can be fused. */
 static Name write_threshold(Writer *w, const Value *v, const Name *args)
 {
     DType dtype = v->arg[0]->dtype, working = working_type(dtype);
-    Name last = add_list(w, (int64_t[]){-1}, 1), steps = add_cast(w, args[1], dtype, working);
-    Name x = NODE(w, "Unsqueeze", add_cast(w, args[0], dtype, working), last);
+    Name x = add_cast(w, args[0], dtype, working), steps = add_cast(w, args[1], dtype, working);
+    int64_t count = v->arg[1]->shape.dim[v->shape.rank];
+    Name sum = NULL;
 
-    x = NODE(w, "ReduceSum", add_cast(w, NODE(w, "LessOrEqual", steps, x), BOOL, I32), last);
-    set_int(w, "keepdims", 0);
-    return x;
+    if (count == 0 || count > MAX_SEPARATE_STEPS) {
+        Name last = add_list(w, (int64_t[]){-1}, 1);
+
+        sum = NODE(w, "ReduceSum", count_reached(w, steps, NODE(w, "Unsqueeze", x, last)), last);
+        set_int(w, "keepdims", 0);
+        return sum;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        Name step = NODE(w, "Gather", steps, add_scalar(w, I64, (double)i));
+
+        set_int(w, "axis", -1);
+        step = count_reached(w, step, x);
+        sum = sum ? NODE(w, "Add", sum, step) : step;
+    }
+    return sum;
 }
 
 /* On a spaced axis, Pad adds one element at the end, which Gather repeats where it is needed. */
@@ -187,6 +207,8 @@ static Onnx__GraphProto *export_end(Export *e, const char *name)
     Onnx__GraphProto *g = ARENA_NEW(&e->w.document->arena, Onnx__GraphProto);
 
     onnx__graph_proto__init(g);
+    free(e->w.constants.at);
+    free(e->w.by_content.slots);
     g->name = (char *)name;
     g->node = keep_list(e, e->w.nodes.at, e->w.nodes.count, &g->n_node);
     g->initializer = keep_list(e, e->w.initializers.at, e->w.initializers.count, &g->n_initializer);

@@ -47,7 +47,7 @@ typedef struct {
     double time_limit;       /* ranks stop growing there */
     int64_t parameter_limit; /* and there */
     LIST(Spectrum) spectra;
-    LIST(TrainShape) modes;
+    LIST(TrainShape) modes; /* the simplest last */
 } Search;
 
 char *modes_text(const TrainShape *shape)
@@ -85,6 +85,12 @@ static double share_at(Search *s, const TrainShape *shape, int core, int64_t ind
     return spectrum->shares[index];
 }
 
+static bool is_affordable(const Search *s, const TrainShape *t)
+{
+    return train_parameters(t) <= s->parameter_limit &&
+           tt_layer_cost(s->layer, t).time <= s->time_limit;
+}
+
 static bool can_grow(const Search *s, TrainShape *t, int k)
 {
     int64_t rank = ++t->ranks[k];
@@ -92,8 +98,7 @@ static bool can_grow(const Search *s, TrainShape *t, int k)
                 rank <= t->ranks[k + 1] * t->inputs[k] * t->outputs[k] &&
                 rank <= cut_full_rank(train_cut(t, k)) &&
                 (s->request.goal != TT_RANK || (double)rank <= s->request.value) &&
-                train_parameters(t) <= s->parameter_limit &&
-                tt_layer_cost(s->layer, t).time <= s->time_limit;
+                is_affordable(s, t);
 
     t->ranks[k]--;
     return fits;
@@ -133,6 +138,22 @@ static bool within_error(const Search *s, const TrainShape *t, const double *kep
     return s->request.goal == TT_ERROR && dropped <= s->request.value * s->request.value;
 }
 
+/* Singular values only fall, which tells how many more each cut needs at least. Giving up on that
+ * spares finding long spectra. */
+static bool is_out_of_reach(Search *s, TrainShape t, const double *kept)
+{
+    if (s->request.goal != TT_ERROR)
+        return false;
+    for (int k = 1; k < t.count; k++) {
+        double missing = 1 - kept[k] - pow(fmax(s->request.value, NEGLIGIBLE_ERROR), 2);
+        double more = missing > 0 ? missing / share_at(s, &t, k, t.ranks[k] - 1) : 0;
+
+        t.ranks[k] =
+            (int64_t)fmin((double)t.ranks[k] + more, (double)cut_full_rank(train_cut(&t, k)));
+    }
+    return !is_affordable(s, &t);
+}
+
 /* The least rank at which all inputs have been taken and no output given, up to AMPLE_WAIST. */
 static double waist(const TrainShape *t)
 {
@@ -149,12 +170,12 @@ static Candidate choose_ranks(Search *s, TrainShape t)
     double kept[MAX_CORES], all_kept = 1;
     int k;
 
-    if (train_parameters(&t) > s->parameter_limit ||
-        tt_layer_cost(s->layer, &t).time > s->time_limit)
+    if (!is_affordable(s, &t))
         return (Candidate){t, 0, INFINITY};
     for (k = 1; k < t.count; k++)
         kept[k] = share_at(s, &t, k, 0);
-    while (!within_error(s, &t, kept) && (k = rank_to_grow(s, &t, kept)))
+    while (!within_error(s, &t, kept) && !is_out_of_reach(s, t, kept) &&
+           (k = rank_to_grow(s, &t, kept)))
         kept[k] += share_at(s, &t, k, t.ranks[k]++);
     for (k = 1; k < t.count; k++)
         all_kept *= kept[k];
@@ -239,7 +260,7 @@ static void list_conv_modes(Search *s)
 {
     int64_t taps = layer_taps(s->layer);
 
-    for (int form = 0; form < (taps > 1 ? 3 : 1); form++) {
+    for (int form = taps > 1 ? 2 : 0; form >= 0; form--) {
         TrainShape t = unit_train(form == 2 ? 3 : 2);
 
         t.inputs[0] = s->layer->inputs;
@@ -318,6 +339,11 @@ static Candidate search(Search *s)
     if (s->modes.count > 1 && s->request.goal != TT_RANK)
         best = best_candidate(s);
     s->time_limit = INFINITY;
+    /* Meeting the bound then takes nearly full ranks, and the simplest train wastes least. */
+    if (isinf(best.score) && s->request.goal == TT_ERROR) {
+        s->modes.at[0] = s->modes.at[s->modes.count - 1];
+        s->modes.count = 1;
+    }
     return isinf(best.score) ? best_candidate(s) : best;
 }
 
