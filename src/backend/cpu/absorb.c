@@ -53,6 +53,8 @@ static bool absorb_reshape(Draft *draft, int side)
 {
     Draft d = *draft;
     Value *source = d.arg[side]->arg[0];
+    /* An input is row-major and reshapes for nothing, so short loops would only waste lanes. */
+    d.may_split &= source->prim != PRIM_INPUT;
     const Access *old = &d.nest.access[side];
     Access new = {0};
     int64_t old_stride[MAX_RANK], stride[MAX_RANK], reach[MAX_RANK], first = 0;

@@ -6,6 +6,8 @@
 
 enum {
     SIGNS_PER_WORD = 32,
+    /* A word that is a quarter full still takes an eighth of the room of its floats. */
+    MIN_DEPTH = 8,
     /* Fewer weights than this take little room as floats, and seldom fill their words. */
     MIN_WEIGHTS = 1 << 13
 };
@@ -24,7 +26,7 @@ static bool configure(const Contraction *p, Method *m)
     const Target *target = p->options->target;
 
     if (!p->w_is_signs || !has_depth(p, SIGNS_PER_WORD) ||
-        extent_or_one(p, p->depth_loop) < SIGNS_PER_WORD ||
+        extent_or_one(p, p->depth_loop) < MIN_DEPTH ||
         (shape_count(p->w.value->shape) < MIN_WEIGHTS && !p->options->prefer_small))
         return false;
     m->lanes = vector_lanes(target, sizeof(float));
