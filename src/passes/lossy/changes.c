@@ -14,9 +14,12 @@
 
 enum { MAX_LISTED_LAYERS = 8 };
 /* Of the layers that are tuned without being changed, together. */
-enum { MAX_FOLLOWER_WEIGHTS = 4 << 20 };
+enum { MAX_FLOAT_WEIGHTS = 4 << 20 };
+/* Tuning the layers before a change makes a step three times as long, which a small network can
+ * afford. */
+enum { MAX_WHOLLY_TUNED_MULTIPLIES = 4 << 20 };
 /* Those layers start out right, so they move more slowly. */
-#define FOLLOWER_SCALE 0.5
+#define FLOAT_LAYER_SCALE 0.5
 
 typedef enum { NO_CLAIM, CLAIM_ALL, CLAIM_GLOB, CLAIM_NAME } Claim;
 
@@ -217,11 +220,12 @@ static bool has_free_weights(const Layer *layer)
     return few_repeats;
 }
 
-void add_float_followers(const Graph *graph, Changes *changes)
+void add_float_layers(const Graph *graph, Changes *changes)
 {
     Value **sole_user = find_sole_users(graph);
     bool *follows = NEW_ARRAY(bool, graph->values.count);
-    int64_t room = MAX_FOLLOWER_WEIGHTS;
+    int64_t room = MAX_FLOAT_WEIGHTS;
+    bool is_small = graph_size(graph).multiplies <= MAX_WHOLLY_TUNED_MULTIPLIES;
     Changes all = {0};
     int next = 0;
     Layer layer;
@@ -232,8 +236,9 @@ void add_float_followers(const Graph *graph, Changes *changes)
         if (next < changes->count && changes->at[next].layer.contract == v) {
             follows[v->id] = true;
             LIST_PUSH(all, changes->at[next++]);
-        } else if (follows[v->id] && match_float_layer(v, &layer) && sole_user[layer.weights->id] &&
-                   shape_count(layer.weights->shape) <= room && has_free_weights(&layer)) {
+        } else if ((is_small || follows[v->id]) && match_float_layer(v, &layer) &&
+                   sole_user[layer.weights->id] && shape_count(layer.weights->shape) <= room &&
+                   has_free_weights(&layer)) {
             room -= shape_count(layer.weights->shape);
             LIST_PUSH(all, change_of(&layer, sole_user, METHOD_FLOAT));
         }
@@ -272,7 +277,7 @@ static Value *build_product(Builder *b, Student *student, const Change *change, 
         break;
     }
     weights.tensor = layer_weights(layer);
-    weights.scale = FOLLOWER_SCALE * root_mean_square(weights.tensor);
+    weights.scale = FLOAT_LAYER_SCALE * root_mean_square(weights.tensor);
     return build_layer(b, layer, input, build_parameter(b, student, weights));
 }
 

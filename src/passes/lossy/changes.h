@@ -33,8 +33,9 @@ typedef LIST(Change) Changes;
 /* A name outranks a glob, and that `all`; among equals the later request wins, but a tensor train
  * is tried before binarization. Rejects a request that fits no layer. `model` is for messages. */
 Changes choose_changes(const Graph *graph, const Request *requests, int count, const Origin *model);
-/* Adds the float layers that follow a changed one, so that tuning can make up for it there. */
-void add_float_followers(const Graph *graph, Changes *changes);
+/* Adds the float layers that follow a changed one, and in a small network those before it too, so
+ * that tuning can make up for the change there. */
+void add_float_layers(const Graph *graph, Changes *changes);
 void changes_free(Changes *changes);
 
 /* The new value of change->end, with new parameters. */

@@ -206,7 +206,7 @@ Shrunk shrink(const Graph *graph, Changes *changes, const ShrinkOptions *options
     Shrunk result = {0};
 
     if (options->examples && options->tuning.steps)
-        add_float_followers(graph, changes);
+        add_float_layers(graph, changes);
     calibrate(graph, changes, options->examples, options->tuning.executor);
     build_student(&course);
     result.layer_errors = allocate((size_t)changes->count, sizeof *result.layer_errors);

@@ -238,6 +238,22 @@ static void add_dense_modes(Search *s, int count, int taking, int giving)
     LIST_PUSH(s->modes, t);
 }
 
+/* A flattened feature map has modes of its own: channels, then positions. */
+static void add_feature_map_modes(Search *s, int giving)
+{
+    const Value *input = s->layer->input;
+    Shape map = input->prim == PRIM_RESHAPE ? input->arg[0]->shape : SCALAR_SHAPE;
+    TrainShape t = unit_train(2 + giving);
+
+    if (map.rank < 3 || shape_span(map, 1, map.rank) != s->layer->inputs)
+        return;
+    t.inputs[0] = map.dim[1];
+    t.inputs[1] = shape_span(map, 2, map.rank);
+    choose_modes(s->layer->outputs, giving, t.outputs + 2);
+    if (t.inputs[0] > 1 && t.inputs[1] > 1)
+        LIST_PUSH(s->modes, t);
+}
+
 /* Trains in which every core has inputs and outputs are the smallest, and suit matrices with that
  * structure. Those that take all inputs before they give any output are much faster. */
 static void list_dense_modes(Search *s)
@@ -250,6 +266,8 @@ static void list_dense_modes(Search *s)
             add_dense_modes(s, count, count, count);
     if (!large)
         add_dense_modes(s, 6, 3, 3);
+    for (int giving = 2; giving >= 1; giving--)
+        add_feature_map_modes(s, giving);
     for (int taking = 2; taking >= 1; taking--)
         for (int giving = 2; giving >= 1; giving--)
             add_dense_modes(s, taking + giving, taking, giving);
