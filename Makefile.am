@@ -30,10 +30,12 @@ include src/frontend/write/local.am
 include src/passes/exact/local.am
 include src/passes/lossy/local.am
 include src/passes/fixed/local.am
+include src/passes/cores/local.am
 include src/backend/local.am
 include src/backend/cpu/local.am
 include src/backend/llvm/local.am
 include src/backend/c/local.am
+include src/backend/accel/cores/local.am
 include src/backend/accel/tetris/local.am
 include src/backend/hls/local.am
 include src/cli/local.am

@@ -1,5 +1,6 @@
 #include "cli/accelerator.h"
 
+#include "backend/accel/cores/machine.h"
 #include "backend/accel/tetris/machine.h"
 #include "cli/options.h"
 #include "support/json.h"
@@ -13,7 +14,11 @@
 
 static const MachineFamily *const families[] = {
     &tetris_family,
+    &crossbar_family,
 };
+
+/* Raise it for any change that would give an existing file another meaning. */
+enum { MACHINE_FILE_VERSION = 1 };
 
 /* These lists end with NULL. */
 static const char **preset_names(Arena *arena)
@@ -93,7 +98,7 @@ static const char *implied_preset(const cJSON *root)
     int most = 0;
 
     for (int f = 0; f < COUNT_OF(families); f++) {
-        int known = 0;
+        int known = families[f]->functions && cJSON_GetObjectItemCaseSensitive(root, "functions");
 
         for (const cJSON *member = root->child; member; member = member->next)
             known += find_parameter(families[f], member->string) != NULL;
@@ -117,11 +122,41 @@ static void note_defaults(const Accelerator *a, const char *path, const char *pr
     free(keys.bytes);
 }
 
+static void check_version(const Json *json, const cJSON *version)
+{
+    if (version && json_integer(json, version) != MACHINE_FILE_VERSION)
+        json_reject(json, version, "this nnc reads only version %d of machine files",
+                    MACHINE_FILE_VERSION);
+}
+
+static void read_functions(Accelerator *a, const Json *json, const cJSON *list)
+{
+    const char *const *known = a->family->functions;
+
+    for (const cJSON *item = json_array(json, list)->child; item; item = item->next) {
+        const char *name = json_string(json, item), *const *match = known;
+        const MachineParameter *flag = find_parameter(a->family, name);
+        Origin origin = json_origin(json, item);
+
+        while (*match && strcmp(*match, name) != 0)
+            match++;
+        if (!*match)
+            warn(&origin, "nnc makes no use of the function '%s'; the nearest is '%s'", name,
+                 nearest_word(name, known));
+        else if (flag)
+            set_parameter(a, flag, 1);
+    }
+}
+
 void load_machine_file(Accelerator *a, Source source)
 {
     Json json = json_parse(source);
     Arena arena = {0};
     const cJSON *root = json_object(&json, json.root), *base = json_member(&json, root, "preset");
+    const cJSON *version = json_member(&json, root, "version");
+
+    check_version(&json, version);
+
     const char *preset = base ? json_string(&json, base) : implied_preset(root);
 
     if (!load_preset(a, preset))
@@ -130,9 +165,12 @@ void load_machine_file(Accelerator *a, Source source)
     for (const cJSON *member = root->child; member; member = member->next) {
         const MachineParameter *parameter = find_parameter(a->family, member->string);
 
-        if (member == base || cJSON_IsNull(member) || strcmp(member->string, "name") == 0)
+        if (member == base || member == version || cJSON_IsNull(member) ||
+            strcmp(member->string, "name") == 0)
             continue;
-        if (!parameter)
+        if (a->family->functions && strcmp(member->string, "functions") == 0)
+            read_functions(a, &json, member);
+        else if (!parameter)
             json_unknown_key(&json, member, key_names(a->family, &arena));
         else if (!set_parameter(a, parameter, json_number(&json, member)))
             json_reject(&json, member, "%s", describe_range(parameter, &arena));

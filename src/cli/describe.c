@@ -125,6 +125,6 @@ const Table *describe_code(Job *job, const Lowered *lowered, const Target *targe
     const Table *layers = add_layers(&job->report, lowered, seconds);
 
     add_totals(job, lowered, target);
-    add_memory_plan(&job->report, lowered, wants_html(job->options));
+    add_memory_plan(&job->report, lowered, wants_report(job->options, ".html"));
     return layers;
 }

@@ -2,6 +2,7 @@
 
 #include "backend/header.h"
 #include "backend/llvm/targets.h"
+#include "cli/cores.h"
 #include "cli/describe.h"
 #include "cli/figures.h"
 #include "cli/hls.h"
@@ -16,13 +17,11 @@
 
 /* The lossy transforms in order, then NULL. Each does nothing unless its options are given. */
 static void (*const transforms[])(Job *job) = {
-    shrink_layers,
-    round_for_engine,
-    round_to_fixed_point,
-    NULL,
+    shrink_layers, round_for_engine, round_to_fixed_point, map_to_cores, NULL,
 };
 
 static const Simulator *const simulators[] = {
+    &crossbar_simulator,
     &tetris_simulator,
     NULL,
 };
@@ -246,7 +245,7 @@ void job_import(Job *job, Tensor *const *fed)
     drop_model(job);
     for (int i = 0; transforms[i]; i++)
         transforms[i](job);
-    if (wants_html(job->options))
+    if (wants_report(job->options, ".html"))
         draw_graph(&job->report.graph_figure, job->graph);
 }
 
@@ -325,6 +324,7 @@ void job_free(Job *job)
     job_drop_graphs(job);
     samples_free(&job->samples);
     bnn_free(job->bnn);
+    mapped_chip_free(job->chip);
     report_free(&job->report);
     arena_free(&job->arena);
     free(job->bindings.at);

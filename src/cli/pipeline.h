@@ -15,6 +15,8 @@ typedef struct {
     int position; /* among the inputs that are no weights, as in test_data_set_N/input_K.pb */
 } FreeInput;
 
+typedef struct MappedChip MappedChip;
+
 typedef struct {
     const Options *options;
     const Target *target;
@@ -25,10 +27,11 @@ typedef struct {
     LIST(InputBinding) bindings;
     LIST(FreeInput) free_inputs;
 
-    Graph *original; /* as imported */
-    Graph *graph;    /* after the lossy transforms; without any, the original itself */
-    Samples samples; /* see job_samples() */
-    Bnn *bnn;        /* the graph again, if it has been rounded for the HLS engine */
+    Graph *original;  /* as imported */
+    Graph *graph;     /* after the lossy transforms; without any, the original itself */
+    Samples samples;  /* see job_samples() */
+    Bnn *bnn;         /* the graph again, if it has been rounded for the HLS engine */
+    MappedChip *chip; /* likewise, if it has been mapped onto crossbar cores */
 
     Report report;
     Text summary; /* of the code, in one line */
@@ -74,7 +77,7 @@ typedef struct {
     Text (*generate)(Job *job);
 } Simulator;
 
-extern const Simulator tetris_simulator;
+extern const Simulator crossbar_simulator, tetris_simulator;
 
 /* NULL where the code is for a processor. */
 const Simulator *chosen_simulator(const Options *options);

@@ -34,7 +34,15 @@ static Cell keep_cell(Arena *arena, Cell cell)
 
 void report_fact(Report *report, const char *key, Cell value)
 {
-    LIST_PUSH(report->facts, (Fact){key, keep_cell(&report->arena, value)});
+    Fact fact = {key, keep_cell(&report->arena, value)};
+
+    for (int i = 0; i < report->facts.count; i++) {
+        if (strcmp(report->facts.at[i].key, key) == 0) {
+            report->facts.at[i] = fact;
+            return;
+        }
+    }
+    LIST_PUSH(report->facts, fact);
 }
 
 Table *report_table(Report *report, const char *key, const char *title, const char *columns)

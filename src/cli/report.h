@@ -50,6 +50,7 @@ typedef struct {
     Arena arena;
 } Report;
 
+/* Replaces any earlier fact with that key. */
 void report_fact(Report *report, const char *key, Cell value);
 /* `columns` are names in snake_case, between spaces. */
 NEVER_NULL Table *report_table(Report *report, const char *key, const char *title,
@@ -82,7 +83,7 @@ void append_html(Text *out, const char *text);
 
 /* A --report with an unknown ending is a wrong usage. */
 void check_report_names(const Options *options);
-bool wants_html(const Options *options);
+bool wants_report(const Options *options, const char *ending);
 void write_reports(const Report *report, const Options *options);
 Text report_html(const Report *report);
 

@@ -109,10 +109,10 @@ void check_report_names(const Options *options)
         (void)formatter_for(options->reports.at[i]);
 }
 
-bool wants_html(const Options *options)
+bool wants_report(const Options *options, const char *ending)
 {
     for (int i = 0; i < options->reports.count; i++)
-        if (formatter_for(options->reports.at[i]) == report_html)
+        if (has_ending(options->reports.at[i], ending))
             return true;
     return false;
 }

@@ -24,6 +24,8 @@ typedef struct {
     int parameter_count;
     const MachinePreset *presets;
     int preset_count;
+    /* What a file may list as "functions", then NULL; or NULL. Each sets its parameter, if any. */
+    const char *const *functions;
 } MachineFamily;
 
 #endif

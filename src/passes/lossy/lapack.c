@@ -13,6 +13,7 @@
 /* library, name */
 #define ROUTINES(X)                                                                                \
     X(blas, cblas_dgemm)                                                                           \
+    X(blas, cblas_sgemm)                                                                           \
     X(blas, cblas_dsyrk)                                                                           \
     X(lapacke, LAPACKE_dgeqrf)                                                                     \
     X(lapacke, LAPACKE_dorgqr)                                                                     \
@@ -29,7 +30,8 @@ static void *open_library(const char *name, const char *package)
     void *library = dlopen(name, RTLD_NOW | RTLD_GLOBAL);
 
     if (!library)
-        reject(NULL, "--tt needs %s: install the package %s (%s)", name, package, dlerror());
+        reject(NULL, "--tt and crossbar chips need %s: install the package %s (%s)", name, package,
+               dlerror());
     return library;
 }
 
@@ -38,7 +40,7 @@ static void find_routine(void *library, const char *name, void *pointer)
     void *address = dlsym(library, name);
 
     if (!address)
-        reject(NULL, "--tt needs %s, which is missing (%s)", name, dlerror());
+        reject(NULL, "--tt and crossbar chips need %s, which is missing (%s)", name, dlerror());
     memcpy(pointer, &address, sizeof address);
 }
 
@@ -115,4 +117,14 @@ Matrix left_singular_vectors(Matrix a, double *energies)
     for (int i = 0; i < n; i++)
         energies[i] = energies[i] < 0 ? -energies[i] : 0;
     return gram;
+}
+
+void multiply_floats(Floats a, Floats b, Floats product, bool accumulates)
+{
+    int64_t depth = a.transposed ? a.rows : a.columns;
+
+    routines()->cblas_sgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
+                            b.transposed ? CblasTrans : CblasNoTrans, (int)product.rows,
+                            (int)product.columns, (int)depth, 1, a.at, (int)a.columns, b.at,
+                            (int)b.columns, accumulates, product.at, (int)product.columns);
 }

@@ -1,4 +1,4 @@
-/* The routines of OpenBLAS and LAPACKE that tensor trains need. */
+/* The routines of OpenBLAS and LAPACKE that tensor trains and crossbar cores need. */
 #ifndef NNC_PASSES_LOSSY_LAPACK_H
 #define NNC_PASSES_LOSSY_LAPACK_H
 
@@ -19,5 +19,14 @@ Matrix matrix_product(Matrix a, bool transpose_a, Matrix b, bool transpose_b);
 void orthonormalise_rows(Matrix a);
 /* The left singular vectors of `a`, as rows, and their squared singular values, largest first. */
 Matrix left_singular_vectors(Matrix a, double *energies);
+
+/* A row-major matrix in the caller's memory, which a product may read as its transpose. */
+typedef struct {
+    float *at;
+    int64_t rows, columns;
+    bool transposed;
+} Floats;
+
+void multiply_floats(Floats a, Floats b, Floats product, bool accumulates);
 
 #endif

@@ -1,5 +1,6 @@
 #include "backend/accel/tetris/generate.h"
 
+#include "backend/accel/ports.h"
 #include "backend/accel/tetris/prelude.h"
 #include "backend/accel/tetris/stretch.h"
 #include "backend/cpu/plan.h"
@@ -126,15 +127,8 @@ static void code_entry(Generator *g)
 
     for (int i = 0; i < count; i++) {
         const Port *port = i < inputs ? &host->inputs.at[i] : &host->outputs.at[i - inputs];
-        Signal signal = {arena_format(&program->arena, "%s", port->name), port->value->dtype,
-                         port->value->shape};
 
-        if (i < inputs)
-            LIST_PUSH(program->inputs, signal);
-        else
-            LIST_PUSH(program->outputs, signal);
-        ports[i] = code_parameter(c, i < inputs ? "input" : "output", held_dtype(signal.dtype),
-                                  shape_count(signal.shape));
+        ports[i] = code_port(c, program, port, i < inputs);
     }
     ports[count] = code_parameter(c, "workspace", U8, program->workspace_bytes);
     for (int i = 0; i < g->turns.count; i++) {

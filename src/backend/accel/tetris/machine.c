@@ -112,5 +112,5 @@ static const MachineParameter parameters[] = {
     REAL("area_mm2", area_mm2),
 };
 
-const MachineFamily tetris_family = {sizeof(TetrisMachine), parameters, COUNT_OF(parameters),
-                                     presets, COUNT_OF(presets)};
+const MachineFamily tetris_family = {
+    sizeof(TetrisMachine), parameters, COUNT_OF(parameters), presets, COUNT_OF(presets), NULL};

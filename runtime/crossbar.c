@@ -1,0 +1,317 @@
+#ifndef NNC_RUNTIME_CROSSBAR_H
+#include "crossbar.h"
+#endif
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Compilers vectorise loops of a fixed length even at -O2. */
+enum { CROSSBAR_RUN = 16 };
+
+static int crossbar_within(int64_t first, int64_t count, int64_t size)
+{
+    return first >= 0 && count >= 0 && first + count <= size;
+}
+
+static int32_t crossbar_top(const CrossbarChip *chip)
+{
+    return (1 << chip->io_bits) - 1;
+}
+
+static const char *crossbar_load_chip(const CrossbarChip *chip)
+{
+    if (chip->fan_in > CROSSBAR_MAX_FAN_IN)
+        return "fan_in";
+    if (chip->weight_bits < 1 || chip->weight_bits > 8)
+        return "weight_bits";
+    if (chip->io_bits < 1 || chip->io_bits > 8)
+        return "io_bits";
+    if (chip->sum_bits < 1 || chip->sum_bits > 24)
+        return "sum_bits";
+    return chip->cores < 0 || chip->mesh_columns < 1 ? "cores" : NULL;
+}
+
+static const char *crossbar_load_wiring(const CrossbarNetlist *net)
+{
+    for (int32_t i = 0; i < net->buses_count; i++) {
+        const CrossbarBus *bus = &net->buses[i];
+
+        if (bus->positions < 1 ||
+            !crossbar_within(bus->at, (int64_t)bus->positions * bus->lines, net->memory_bytes) ||
+            !crossbar_within(bus->first_home, bus->lines, net->homes_count))
+            return "tables";
+    }
+    for (int32_t i = 0; i < net->homes_count; i++)
+        if (net->homes[i] < CROSSBAR_NONE || net->homes[i] >= net->cores_count)
+            return "tables";
+    for (int32_t i = 0; i < net->routes_count; i++) {
+        const CrossbarRoute *route = &net->routes[i];
+
+        if (!crossbar_within(route->first_entry, route->entries, net->entries_count))
+            return "tables";
+        for (int32_t k = 0; k < route->entries; k++)
+            if (net->entries[route->first_entry + k] > route->largest)
+                return "tables";
+    }
+    for (int32_t i = 0; i < net->tables_count; i++)
+        if (!crossbar_within(net->tables[i], 0, crossbar_top(&net->chip)))
+            return "io_bits";
+    return NULL;
+}
+
+static const char *crossbar_load_axon(const CrossbarNetlist *net, const CrossbarStage *stage,
+                                      const CrossbarAxon *axon)
+{
+    if (!crossbar_within(axon->bus, 1, stage->bus) ||
+        !crossbar_within(axon->route, 1, net->routes_count) || axon->stride < 0)
+        return "tables";
+
+    const CrossbarBus *bus = &net->buses[axon->bus];
+    const CrossbarRoute *route = &net->routes[axon->route];
+
+    if (route->entries != net->buses[stage->bus].positions ||
+        !crossbar_within(axon->offset, (int64_t)route->largest * axon->stride + 1,
+                         (int64_t)bus->positions * bus->lines))
+        return "tables";
+    return crossbar_within(axon->pad, 0, crossbar_top(&net->chip)) ? NULL : "io_bits";
+}
+
+typedef struct {
+    int32_t total, magnitude;
+    uint8_t bits; /* the union of the weights' bits, counting from the lowest weight */
+} CrossbarRow;
+
+static inline void crossbar_survey(CrossbarRow *row, const int8_t *weights, int32_t count,
+                                   int32_t lowest)
+{
+    CrossbarRow seen = *row;
+
+    for (int32_t i = 0; i < count; i++) {
+        seen.total += weights[i];
+        seen.magnitude += abs(weights[i]);
+        seen.bits |= (uint8_t)(weights[i] - lowest);
+    }
+    *row = seen;
+}
+
+/* No input at all may overflow a sum. */
+static const char *crossbar_load_sum(const CrossbarChip *chip, const int8_t *weights, int32_t axons,
+                                     const CrossbarNeuron *neurons, int32_t copies)
+{
+    int32_t lowest = -(1 << (chip->weight_bits - 1)), i = 0;
+    int64_t limit = (int64_t)1 << (chip->sum_bits - 1);
+    CrossbarRow row = {0, 0, 0};
+
+    for (; i + CROSSBAR_RUN <= axons; i += CROSSBAR_RUN)
+        crossbar_survey(&row, weights + i, CROSSBAR_RUN, lowest);
+    crossbar_survey(&row, weights + i, axons - i, lowest);
+    if (row.bits >> chip->weight_bits)
+        return "weight_bits";
+
+    int64_t least = (int64_t)(row.total - row.magnitude) / 2 * crossbar_top(chip);
+    int64_t most = (int64_t)(row.total + row.magnitude) / 2 * crossbar_top(chip);
+
+    for (const CrossbarNeuron *n = neurons; n < neurons + copies; n++)
+        if (n->bias + least < -limit || n->bias + most >= limit || n->shift < CROSSBAR_MIN_SHIFT ||
+            n->shift >= chip->sum_bits)
+            return "sum_bits";
+    return NULL;
+}
+
+/* `used` has the axons and the neurons of the physical core so far. */
+static const char *crossbar_load_tile(const CrossbarNetlist *net, const CrossbarStage *stage,
+                                      const CrossbarTile *tile, int32_t *used)
+{
+    int64_t first_line = (int64_t)tile->first_sum * stage->copies;
+    int64_t lines = (int64_t)tile->sums * stage->copies;
+    const char *broken = NULL;
+
+    if (!crossbar_within(tile->first_axon, tile->axons, net->axons_count) ||
+        !crossbar_within(first_line, lines, net->buses[stage->bus].lines) ||
+        !crossbar_within(tile->first_weight, (int64_t)tile->axons * tile->sums, net->weights_count))
+        return "tables";
+    if (!crossbar_within(used[0], tile->axons, net->chip.fan_in))
+        return "fan_in";
+    if (!crossbar_within(used[1], lines, net->chip.fan_out))
+        return "fan_out";
+    used[0] += tile->axons;
+    used[1] += (int32_t)lines;
+    for (int32_t i = 0; !broken && i < tile->axons; i++)
+        broken = crossbar_load_axon(net, stage, &net->axons[tile->first_axon + i]);
+    for (int64_t i = 0; !broken && i < tile->sums; i++)
+        broken = crossbar_load_sum(
+            &net->chip, net->weights + tile->first_weight + i * tile->axons, tile->axons,
+            net->neurons + stage->first_neuron + first_line + i * stage->copies, stage->copies);
+    return broken;
+}
+
+static const char *crossbar_load_stage(const CrossbarNetlist *net, const CrossbarStage *stage,
+                                       int32_t *used)
+{
+    int has_table = stage->first_table != CROSSBAR_NONE;
+    const char *broken = NULL;
+
+    if (!crossbar_within(stage->bus, 1, net->buses_count) || stage->copies < 1 ||
+        !crossbar_within(stage->first_core, stage->cores, net->cores_count) ||
+        !crossbar_within(stage->first_neuron, net->buses[stage->bus].lines, net->neurons_count) ||
+        (has_table &&
+         !crossbar_within(stage->first_table, (int64_t)stage->copies * CROSSBAR_TABLE_SIZE,
+                          net->tables_count)))
+        return "tables";
+    if ((has_table && !net->chip.has_tables) ||
+        (stage->operation != CROSSBAR_SUM &&
+         (stage->operation != CROSSBAR_MAX || !net->chip.has_max)))
+        return "functions";
+    for (int32_t c = 0; !broken && c < stage->cores; c++) {
+        const CrossbarCore *core = &net->cores[stage->first_core + c];
+
+        if (!crossbar_within(core->first_tile, core->tiles, net->tiles_count))
+            return "tables";
+        if (!crossbar_within(core->place, 1, net->chip.cores))
+            return "cores";
+        for (int32_t t = 0; !broken && t < core->tiles; t++)
+            broken = crossbar_load_tile(net, stage, &net->tiles[core->first_tile + t],
+                                        used + (size_t)2 * (size_t)core->place);
+    }
+    return broken;
+}
+
+CROSSBAR_LINKAGE const char *crossbar_load(const CrossbarNetlist *net, int32_t *scratch)
+{
+    const char *broken = crossbar_load_chip(&net->chip);
+
+    if (broken)
+        return broken;
+    memset(scratch, 0, (size_t)net->chip.cores * 2 * sizeof *scratch);
+    broken = crossbar_load_wiring(net);
+    for (int32_t i = 0; !broken && i < net->stages_count; i++)
+        broken = crossbar_load_stage(net, &net->stages[i], scratch);
+    return broken;
+}
+
+/* Which code of its bus an axon reads, or CROSSBAR_NONE. */
+static int32_t crossbar_source(const CrossbarNetlist *net, const CrossbarAxon *axon,
+                               int32_t position)
+{
+    int32_t entry = net->entries[net->routes[axon->route].first_entry + position];
+
+    return entry < 0 ? CROSSBAR_NONE : entry * axon->stride + axon->offset;
+}
+
+static inline int32_t crossbar_dot(const int16_t *codes, const int8_t *weights, int32_t count)
+{
+    int32_t sum = 0;
+
+    for (int32_t i = 0; i < count; i++)
+        sum += codes[i] * (int16_t)weights[i];
+    return sum;
+}
+
+static int32_t crossbar_combine(int32_t operation, const int16_t *codes, const int8_t *weights,
+                                int32_t count)
+{
+    int32_t result = 0, i = 0;
+
+    if (operation == CROSSBAR_MAX) {
+        for (; i < count; i++)
+            if (codes[i] * weights[i] > result)
+                result = codes[i] * weights[i];
+        return result;
+    }
+    for (; i + CROSSBAR_RUN <= count; i += CROSSBAR_RUN)
+        result += crossbar_dot(codes + i, weights + i, CROSSBAR_RUN);
+    return result + crossbar_dot(codes + i, weights + i, count - i);
+}
+
+static void crossbar_fire(const CrossbarNetlist *net, const CrossbarStage *stage,
+                          const CrossbarTile *tile, int32_t position, uint8_t *memory)
+{
+    const CrossbarBus *bus = &net->buses[stage->bus];
+    const CrossbarNeuron *neurons = net->neurons + stage->first_neuron;
+    const int8_t *weights = net->weights + tile->first_weight;
+    int32_t copies = stage->copies, table = stage->first_table, axons = tile->axons;
+    int32_t top = table == CROSSBAR_NONE ? crossbar_top(&net->chip) : CROSSBAR_TABLE_SIZE - 1;
+    uint8_t *out = memory + bus->at + (int64_t)position * bus->lines;
+    int16_t codes[CROSSBAR_MAX_FAN_IN];
+
+    for (int32_t i = 0; i < axons; i++) {
+        const CrossbarAxon *axon = &net->axons[tile->first_axon + i];
+        int32_t source = crossbar_source(net, axon, position);
+
+        codes[i] = (int16_t)(source < 0 ? axon->pad : memory[net->buses[axon->bus].at + source]);
+    }
+    for (int32_t i = 0; i < tile->sums; i++, weights += axons) {
+        int32_t sum = crossbar_combine(stage->operation, codes, weights, axons);
+
+        for (int32_t k = 0, line = (tile->first_sum + i) * copies; k < copies; k++, line++) {
+            int32_t level = crossbar_cut(sum, &neurons[line], top);
+
+            out[line] = (uint8_t)(table == CROSSBAR_NONE
+                                      ? level
+                                      : net->tables[table + k * CROSSBAR_TABLE_SIZE + level]);
+        }
+    }
+}
+
+CROSSBAR_LINKAGE void crossbar_run(const CrossbarNetlist *net, uint8_t *memory)
+{
+    for (int32_t i = 0; i < net->stages_count; i++) {
+        const CrossbarStage *stage = &net->stages[i];
+        const CrossbarCore *cores = net->cores + stage->first_core;
+
+        for (int32_t position = 0; position < net->buses[stage->bus].positions; position++)
+            for (const CrossbarCore *core = cores; core < cores + stage->cores; core++)
+                for (int32_t t = 0; t < core->tiles; t++)
+                    crossbar_fire(net, stage, &net->tiles[core->first_tile + t], position, memory);
+    }
+}
+
+CROSSBAR_LINKAGE int32_t crossbar_distance(const CrossbarChip *chip, int32_t from, int32_t to)
+{
+    int32_t columns = chip->mesh_columns, to_host = (from < 0) != (to < 0);
+
+    from = from < 0 ? 0 : from;
+    to = to < 0 ? 0 : to;
+    return to_host + abs(from / columns - to / columns) + abs(from % columns - to % columns);
+}
+
+static int64_t crossbar_axon_hops(const CrossbarNetlist *net, const CrossbarAxon *axon,
+                                  int32_t place)
+{
+    const CrossbarBus *bus = &net->buses[axon->bus];
+    int32_t last_home = CROSSBAR_NONE, distance = crossbar_distance(&net->chip, last_home, place);
+    int64_t hops = 0;
+
+    for (int32_t position = 0; position < net->routes[axon->route].entries; position++) {
+        int32_t source = crossbar_source(net, axon, position);
+
+        if (source < 0)
+            continue;
+
+        int32_t home = net->homes[bus->first_home + source % bus->lines];
+
+        if (home != last_home)
+            distance =
+                crossbar_distance(&net->chip, home < 0 ? home : net->cores[home].place, place);
+        last_home = home;
+        hops += distance;
+    }
+    return hops;
+}
+
+CROSSBAR_LINKAGE void crossbar_count(const CrossbarNetlist *net, int32_t stage,
+                                     CrossbarCounts *counts)
+{
+    const CrossbarStage *s = &net->stages[stage];
+
+    for (int32_t c = s->first_core; c < s->first_core + s->cores; c++) {
+        const CrossbarCore *core = &net->cores[c];
+        const CrossbarTile *tiles = net->tiles + core->first_tile;
+
+        counts->activations += net->buses[s->bus].positions;
+        for (const CrossbarTile *tile = tiles; tile < tiles + core->tiles; tile++)
+            for (int32_t i = 0; i < tile->axons; i++)
+                counts->hops +=
+                    crossbar_axon_hops(net, &net->axons[tile->first_axon + i], core->place);
+    }
+}

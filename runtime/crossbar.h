@@ -1,0 +1,114 @@
+/* A chip of crossbar cores on a mesh: its netlist, and an integer simulator. Plain C99.
+ *
+ * Every table is made of int32_t, and refers to rows of the others by number. */
+#ifndef NNC_RUNTIME_CROSSBAR_H
+#define NNC_RUNTIME_CROSSBAR_H
+
+#include <stdint.h>
+
+#ifndef CROSSBAR_LINKAGE
+#define CROSSBAR_LINKAGE
+#endif
+
+enum {
+    CROSSBAR_NONE = -1, /* no table; in a route, the padding; as a home, the host */
+    CROSSBAR_MAX_FAN_IN = 4096,
+    CROSSBAR_MIN_SHIFT = -7,
+    CROSSBAR_TABLE_SIZE = 1024
+};
+
+enum { CROSSBAR_SUM, CROSSBAR_MAX };
+
+typedef struct {
+    int32_t fan_in, fan_out, weight_bits, io_bits, sum_bits;
+    int32_t cores, mesh_columns; /* core k is in row k / mesh_columns */
+    int32_t has_tables, has_max;
+} CrossbarChip;
+
+/* What the host or one stage sends: a code on each line at each position, from memory[at] on. */
+typedef struct {
+    int32_t at, positions, lines, first_home;
+} CrossbarBus;
+
+/* An entry for each position of a stage that uses it. */
+typedef struct {
+    int32_t first_entry, entries, largest;
+} CrossbarRoute;
+
+/* Reads code number entry * stride + offset of its bus, or `pad` where the route has no entry. */
+typedef struct {
+    int32_t bus, route, stride, offset, pad;
+} CrossbarAxon;
+
+/* Sends (sum + bias) / 2^shift, rounded down and clamped to the signal's range. */
+typedef struct {
+    int32_t bias, shift;
+} CrossbarNeuron;
+
+static inline int32_t crossbar_cut(int32_t sum, const CrossbarNeuron *neuron, int32_t top)
+{
+    int32_t level = sum + neuron->bias > 0 ? sum + neuron->bias : 0;
+
+    level = neuron->shift < 0 ? level << -neuron->shift : level >> neuron->shift;
+    return level < top ? level : top;
+}
+
+/* A full rectangle of a crossbar, with a row of weights for each sum. Each sum is made by as many
+ * neurons as the stage has copies, which drive the lines from first_sum * copies on. */
+typedef struct {
+    int32_t first_axon, axons, first_sum, sums, first_weight;
+} CrossbarTile;
+
+/* A virtual core: tiles along the diagonal of a crossbar, and the physical core that holds them. */
+typedef struct {
+    int32_t first_tile, tiles, place;
+} CrossbarCore;
+
+/* Cores that fire once at each position of the bus that they drive. With a table for each copy,
+ * a neuron clamps to the table's size and sends what it finds there. */
+typedef struct {
+    int32_t operation, bus, copies, first_core, cores, first_neuron, first_table;
+} CrossbarStage;
+
+/* name, row type. Stages are in the order in which they run. A home is the virtual core that
+ * drives a line. */
+#define CROSSBAR_TABLES(X)                                                                         \
+    X(buses, CrossbarBus)                                                                          \
+    X(stages, CrossbarStage)                                                                       \
+    X(cores, CrossbarCore)                                                                         \
+    X(tiles, CrossbarTile)                                                                         \
+    X(axons, CrossbarAxon)                                                                         \
+    X(neurons, CrossbarNeuron)                                                                     \
+    X(routes, CrossbarRoute)                                                                       \
+    X(entries, int32_t)                                                                            \
+    X(homes, int32_t)                                                                              \
+    X(tables, int32_t)
+
+typedef struct {
+    CrossbarChip chip;
+#define X(name, Row)                                                                               \
+    const Row *name;                                                                               \
+    int32_t name##_count;
+    CROSSBAR_TABLES(X)
+#undef X
+    const int8_t *weights;
+    int32_t weights_count, memory_bytes;
+} CrossbarNetlist;
+
+typedef struct {
+    int64_t activations; /* of virtual cores */
+    int64_t hops;        /* of each code, from its neuron to each axon that reads it */
+} CrossbarCounts;
+
+/* NULL if the chip can hold the netlist; else the limit that it breaks, or "tables" if it is
+ * malformed. `scratch` has room for two numbers for each physical core. */
+CROSSBAR_LINKAGE const char *crossbar_load(const CrossbarNetlist *net, int32_t *scratch);
+/* Runs a netlist that has loaded. The host's codes are in `memory` already. */
+CROSSBAR_LINKAGE void crossbar_run(const CrossbarNetlist *net, uint8_t *memory);
+/* Adds what a stage does in one run, which is the same for every input. */
+CROSSBAR_LINKAGE void crossbar_count(const CrossbarNetlist *net, int32_t stage,
+                                     CrossbarCounts *counts);
+/* Between two physical cores. The host is one hop from core 0. */
+CROSSBAR_LINKAGE int32_t crossbar_distance(const CrossbarChip *chip, int32_t from, int32_t to);
+
+#endif

@@ -1,0 +1,34 @@
+#include "backend/accel/cores/machine.h"
+
+#include "passes/cores/chip.h"
+#include "runtime/crossbar.h"
+#include "support/memory.h"
+
+static const MachinePreset presets[] = {
+    {"tianji",
+     &(const Chip){.fan_in = 256, .fan_out = 256, .weight_bits = 8, .io_bits = 8, .sum_bits = 24}},
+};
+
+#define WHOLE(key, min, max) {#key, offsetof(Chip, key), true, min, max}
+
+static const MachineParameter parameters[] = {WHOLE(fan_in, 2, CROSSBAR_MAX_FAN_IN),
+                                              WHOLE(fan_out, 1, CROSSBAR_MAX_FAN_IN),
+                                              WHOLE(weight_bits, 2, 8),
+                                              WHOLE(io_bits, 1, 8),
+                                              WHOLE(sum_bits, 4, 24),
+                                              WHOLE(cores, 0, MAX_CHIP_CORES),
+                                              WHOLE(mesh_columns, 0, MAX_CHIP_CORES),
+                                              WHOLE(copies, 0, MAX_COPIES),
+                                              WHOLE(sum_copies, 0, MAX_COPIES),
+                                              WHOLE(output_copies, 0, MAX_COPIES),
+#define X(name) {#name, offsetof(Chip, has_##name), true, 0, 1},
+                                              CHIP_FUNCTIONS(X)
+#undef X
+};
+
+#define X(name) #name,
+static const char *const functions[] = {"relu", CHIP_FUNCTIONS(X) NULL};
+#undef X
+
+const MachineFamily crossbar_family = {sizeof(Chip), parameters,        COUNT_OF(parameters),
+                                       presets,      COUNT_OF(presets), functions};

@@ -1,0 +1,63 @@
+#include "backend/accel/cores/traffic.h"
+
+static void add_exchange(Exchanges *list, int partner, int64_t codes)
+{
+    if (list->count && list->at[list->count - 1].partner == partner)
+        list->at[list->count - 1].codes += codes;
+    else
+        LIST_PUSH(*list, (Exchange){partner, codes});
+}
+
+static void add_axon(const Netlist *net, const CrossbarAxon *axon, int to, Exchanges *traffic)
+{
+    const CrossbarBus *bus = &net->buses.at[axon->bus];
+    int home = net->homes.at[bus->first_home + axon->offset % bus->lines];
+    int from = home == CROSSBAR_NONE ? home : net->cores.at[home].place;
+    int64_t codes = net->routes.at[axon->route].entries;
+
+    if (from == to)
+        return;
+    add_exchange(&traffic[to], from, codes);
+    if (from != CROSSBAR_NONE)
+        add_exchange(&traffic[from], to, codes);
+}
+
+static int by_partner(const void *a, const void *b)
+{
+    return ((const Exchange *)a)->partner - ((const Exchange *)b)->partner;
+}
+
+static void merge_partners(Exchanges *list)
+{
+    int count = list->count;
+
+    if (count)
+        qsort(list->at, (size_t)count, sizeof *list->at, by_partner);
+    list->count = 0;
+    for (int i = 0; i < count; i++)
+        add_exchange(list, list->at[i].partner, list->at[i].codes);
+}
+
+Exchanges *measure_traffic(const Netlist *net, int places)
+{
+    Exchanges *traffic = NEW_ARRAY(Exchanges, places);
+
+    for (int c = 0; c < net->cores.count; c++) {
+        const CrossbarCore *core = &net->cores.at[c];
+        const CrossbarTile *tiles = net->tiles.at + core->first_tile;
+
+        for (const CrossbarTile *tile = tiles; tile < tiles + core->tiles; tile++)
+            for (int i = 0; i < tile->axons; i++)
+                add_axon(net, &net->axons.at[tile->first_axon + i], core->place, traffic);
+    }
+    for (int i = 0; i < places; i++)
+        merge_partners(&traffic[i]);
+    return traffic;
+}
+
+void traffic_free(Exchanges *traffic, int places)
+{
+    for (int i = 0; i < places; i++)
+        free(traffic[i].at);
+    free(traffic);
+}

@@ -1,0 +1,54 @@
+/* A network as stages of integer neurons that keep a chip's limits, before they are given cores. */
+#ifndef NNC_PASSES_CORES_CIRCUIT_H
+#define NNC_PASSES_CORES_CIRCUIT_H
+
+#include "passes/cores/encoding.h"
+
+/* The codes that the host or one stage sends: [positions, lines]. */
+typedef struct {
+    int64_t positions, lines;
+} Bus;
+
+/* Groups of axons, each small enough for one core. Each sum of a group is cut by `copies` neurons,
+ * so the stage's lines are [groups, sums, copies]. */
+typedef struct {
+    int operation; /* CROSSBAR_SUM or CROSSBAR_MAX */
+    const char *role;
+    int subgraph, bus;
+    int64_t groups, sums, width, copies;
+    CrossbarAxon *axons;     /* [groups, width]; one that is not there has no bus */
+    Tensor *weights;         /* int8 [groups, sums, width] */
+    CrossbarNeuron *neurons; /* for each line */
+    Tensor *table;           /* see curve_table(); or NULL */
+} Stage;
+
+/* How a subgraph's result travels: on a bus whose lines are [channels, copies]. */
+typedef struct {
+    int bus, copies;
+    SignalEncoding *encodings; /* for each channel */
+    double error;              /* relative to the float network's, on the held-out runs */
+} Coding;
+
+typedef struct {
+    Chip chip; /* with its copies chosen */
+    Network network;
+    Coding *codings; /* for each subgraph */
+    LIST(Bus) buses;
+    LIST(Stage) stages;
+} Circuit;
+
+int add_bus(Circuit *circuit, int64_t positions, int64_t lines);
+/* Gives the stage a bus, no axons, and weights and neurons of zeros. Returns its number. */
+int add_stage(Circuit *circuit, Stage stage);
+void circuit_free(Circuit *circuit);
+
+/* The encoding of the channel that holds an element of a subgraph. */
+const SignalEncoding *encoding_at(const Circuit *circuit, int subgraph, int64_t element);
+/* Reads one copy of a column. */
+CrossbarAxon column_axon(const Circuit *circuit, const Column *column, int copy);
+/* Reads a line at the same position, by the straight route. */
+CrossbarAxon line_axon(const Circuit *circuit, int bus, int route, int64_t line);
+
+#define NO_AXON ((CrossbarAxon){.bus = CROSSBAR_NONE})
+
+#endif

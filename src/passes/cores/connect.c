@@ -1,0 +1,325 @@
+#include "passes/cores/connect.h"
+
+#include "ir/walk.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+/* What a loop of a primitive runs over. */
+typedef enum { POSITIONS, GROUPS, OUTPUTS, COLUMNS, ROLE_COUNT } Role;
+
+typedef struct {
+    const Value *value;
+    int count;
+    int64_t extent[MAX_LOOPS];
+    Role role[MAX_LOOPS];
+} Loops;
+
+/* An element of a tensor is the sum of one offset for each role. */
+typedef struct {
+    int64_t *at[ROLE_COUNT];
+} Offsets;
+
+void refuse_on_cores(const Value *v, const char *what)
+{
+    reject(v->origin,
+           "crossbar cores cannot compute %s; they take dense and convolution layers, pooling, "
+           "sums, concatenation, ReLU, Clip, Tanh and Sigmoid, and the host a last Softmax or "
+           "ArgMax; replace this node, or end the model before it",
+           what);
+}
+
+Access broadcast_access(Shape operand)
+{
+    Access access = access_identity(operand.rank);
+
+    for (int axis = 0; axis < operand.rank; axis++)
+        access.step[axis] = operand.dim[axis] > 1;
+    return access;
+}
+
+static Loops loops_of(const Value *v, Shape reduced)
+{
+    Loops loops = {v, v->shape.rank + reduced.rank, {0}, {POSITIONS}};
+
+    for (int l = 0; l < loops.count; l++) {
+        bool is_reduced = l >= v->shape.rank;
+
+        loops.extent[l] = is_reduced ? reduced.dim[l - v->shape.rank] : v->shape.dim[l];
+        loops.role[l] = is_reduced ? COLUMNS : POSITIONS;
+    }
+    return loops;
+}
+
+static int64_t role_size(const Loops *loops, Role role)
+{
+    int64_t size = 1;
+
+    for (int l = 0; l < loops->count; l++)
+        size *= loops->role[l] == role ? loops->extent[l] : 1;
+    return size;
+}
+
+static Offsets offsets_of(const Loops *loops, const Access *access, Shape operand)
+{
+    Offsets offsets;
+
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        int64_t *at = offsets.at[role] = NEW_ARRAY(int64_t, role_size(loops, role)), filled = 1;
+
+        at[0] = role == GROUPS ? access_first(access, operand) : 0;
+        for (int l = loops->count - 1; l >= 0; l--) {
+            if (loops->role[l] != role)
+                continue;
+
+            int64_t stride = access_stride(access, l, operand);
+
+            for (int64_t i = filled; i < filled * loops->extent[l]; i++)
+                at[i] = at[i - filled] + stride;
+            filled *= loops->extent[l];
+        }
+    }
+    return offsets;
+}
+
+static void offsets_free(Offsets *offsets)
+{
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        free(offsets->at[role]);
+}
+
+static bool same_channel(const Network *network, Wire a, Wire b)
+{
+    if (wire_source(a) != wire_source(b))
+        return false;
+
+    int32_t channels = (int32_t)channel_count(&network->subgraphs.at[wire_source(a)]);
+
+    return (wire_element(a) - wire_element(b)) % channels == 0;
+}
+
+static bool changes_channel(const Network *network, const Tensor *x, int axis)
+{
+    const Wire *wires = x->data;
+    int64_t inner = shape_span(x->shape, axis + 1, x->shape.rank);
+    int64_t block = inner * x->shape.dim[axis];
+
+    for (int64_t first = 0, count = tensor_count(x); first < count; first += block)
+        for (int64_t i = first + inner; i < first + block; i++)
+            if (wires[i] >= 0 && wires[i - inner] >= 0 &&
+                !same_channel(network, wires[i], wires[i - inner]))
+                return true;
+    return false;
+}
+
+/* Neurons are reused only along the axes that stay within a channel of the operand. */
+static void separate_channels(const Network *network, Loops *loops, const Tensor *x,
+                              const Access *access)
+{
+    for (int l = 0; l < loops->count; l++)
+        if (loops->role[l] == POSITIONS && access->step[l] &&
+            changes_channel(network, x, access->axis[l]))
+            loops->role[l] = GROUPS;
+}
+
+static Subgraph *add_subgraph(Network *network, SubgraphKind kind, const Loops *loops,
+                              int64_t width)
+{
+    Subgraph s = {kind,
+                  loops->value->origin,
+                  .positions = role_size(loops, POSITIONS),
+                  .groups = role_size(loops, GROUPS),
+                  .outputs = role_size(loops, OUTPUTS),
+                  .width = width,
+                  .activation = {CURVE_NONE, -INFINITY, INFINITY}};
+
+    s.columns = NEW_ARRAY(Column, s.groups * width);
+    if (kind == SUBGRAPH_SUM) {
+        s.weights = NEW_ARRAY(float, channel_count(&s) * width);
+        s.bias = NEW_ARRAY(float, channel_count(&s));
+    }
+    LIST_PUSH(network->subgraphs, s);
+    return &network->subgraphs.at[network->subgraphs.count - 1];
+}
+
+/* The wires of the newest subgraph, in the shape of its value. */
+static Tensor *result_wires(const Network *network, const Loops *loops)
+{
+    int index = network->subgraphs.count - 1;
+    const Subgraph *s = &network->subgraphs.at[index];
+    Shape shape = loops->value->shape;
+    Access access = access_identity(shape.rank);
+    Offsets to = offsets_of(loops, &access, shape);
+    Tensor *result = tensor_new(I64, shape);
+    Wire *wires = result->data, next = wire_to(index, 0);
+
+    for (int64_t p = 0; p < s->positions; p++)
+        for (int64_t g = 0; g < s->groups; g++)
+            for (int64_t o = 0; o < s->outputs; o++)
+                wires[to.at[POSITIONS][p] + to.at[GROUPS][g] + to.at[OUTPUTS][o]] = next++;
+    offsets_free(&to);
+    return result;
+}
+
+/* `wires` has one for each position; `entries` is room for as many. */
+static Column make_column(Network *network, const Value *v, const Wire *wires, int64_t count,
+                          int32_t *entries)
+{
+    Wire least = INT64_MAX;
+    bool pads_zero = false, pads_lowest = false;
+
+    for (int64_t p = 0; p < count; p++) {
+        pads_zero |= wires[p] == WIRE_ZERO;
+        pads_lowest |= wires[p] == WIRE_LOWEST;
+        least = wires[p] < 0 ? least : min_i64(least, wires[p]);
+    }
+    if (pads_lowest && (pads_zero || v->prim != PRIM_REDUCE || v->reduction != REDUCE_MAX))
+        refuse_on_cores(v, "this kind of padding");
+    if (least == INT64_MAX)
+        return (Column){CROSSBAR_NONE, .pads_lowest = pads_lowest};
+
+    Subgraph *source = &network->subgraphs.at[wire_source(least)];
+
+    for (int64_t p = 0; p < count; p++) {
+        entries[p] = wires[p] < 0 ? CROSSBAR_NONE : (int32_t)(wires[p] - least);
+        if (wires[p] < 0 || same_channel(network, wires[p], least))
+            continue;
+        if (wire_source(wires[p]) != wire_source(least))
+            refuse_on_cores(v,
+                            "a window that slides from one part of a concatenation into another");
+        source->is_uniform = true;
+    }
+    source->is_padded |= pads_zero;
+    source->last_reader = network->subgraphs.count - 1;
+    return (Column){wire_source(least), route_of(&network->routes, entries, count),
+                    wire_element(least), pads_lowest};
+}
+
+/* Fills in the newest subgraph's columns from `first` on. */
+static void read_operand(Network *network, const Loops *loops, const Tensor *x,
+                         const Access *access, int64_t first)
+{
+    Subgraph *s = &network->subgraphs.at[network->subgraphs.count - 1];
+    Offsets from = offsets_of(loops, access, x->shape);
+    Wire *wires = NEW_ARRAY(Wire, s->positions);
+    int32_t *entries = NEW_ARRAY(int32_t, s->positions);
+
+    for (int64_t g = 0, count = role_size(loops, COLUMNS); g < s->groups; g++) {
+        for (int64_t k = 0; k < count; k++) {
+            const Wire *base = (const Wire *)x->data + from.at[GROUPS][g] + from.at[COLUMNS][k];
+
+            for (int64_t p = 0; p < s->positions; p++)
+                wires[p] = base[from.at[POSITIONS][p]];
+            s->columns[g * s->width + first + k] =
+                make_column(network, loops->value, wires, s->positions, entries);
+        }
+    }
+    free(wires);
+    free(entries);
+    offsets_free(&from);
+}
+
+Tensor *connect_input(Network *network, Value *v)
+{
+    Loops loops = loops_of(v, SCALAR_SHAPE);
+
+    /* The features of a table each have a scale of their own; the pixels of an image share one. */
+    if (v->shape.rank == 1 || v->shape.rank == 2)
+        loops.role[v->shape.rank - 1] = GROUPS;
+    add_subgraph(network, SUBGRAPH_INPUT, &loops, 0)->input = v;
+    return result_wires(network, &loops);
+}
+
+Tensor *connect_contraction(Network *network, const Value *v, int side, const Tensor *x,
+                            Tensor *weights)
+{
+    const Access *x_access = &v->nest->access[side], *w_access = &v->nest->access[!side];
+    Loops loops = loops_of(v, v->nest->reduced);
+
+    for (int l = 0; l < v->shape.rank; l++)
+        if (w_access->step[l])
+            loops.role[l] = x_access->step[l] ? GROUPS : OUTPUTS;
+
+    Subgraph *s = add_subgraph(network, SUBGRAPH_SUM, &loops, role_size(&loops, COLUMNS));
+    Offsets from = offsets_of(&loops, w_access, weights->shape);
+    Tensor *floats = tensor_cast(weights, F32);
+    float *next = s->weights;
+
+    for (int64_t g = 0; g < s->groups; g++) {
+        for (int64_t o = 0; o < s->outputs; o++) {
+            const float *row = (float *)floats->data + from.at[GROUPS][g] + from.at[OUTPUTS][o];
+
+            for (int64_t k = 0; k < s->width; k++)
+                *next++ = row[from.at[COLUMNS][k]];
+        }
+    }
+    tensor_release(floats);
+    offsets_free(&from);
+    read_operand(network, &loops, x, x_access, 0);
+    return result_wires(network, &loops);
+}
+
+/* Codes can be compared only if they share an encoding. */
+static void share_encodings(Network *network, const Value *v, const Column *columns, int64_t count)
+{
+    const Column *first = NULL;
+
+    for (const Column *c = columns; c < columns + count; c++) {
+        if (c->source == CROSSBAR_NONE) {
+            if (!c->pads_lowest)
+                refuse_on_cores(v, "this kind of padding");
+            continue;
+        }
+        first = first ? first : c;
+        if (c->source != first->source)
+            refuse_on_cores(v, "a maximum across the parts of a concatenation");
+        if (!same_channel(network, wire_to(c->source, c->element),
+                          wire_to(c->source, first->element)))
+            network->subgraphs.at[c->source].is_uniform = true;
+    }
+    if (!first)
+        refuse_on_cores(v, "a maximum of padding alone");
+}
+
+Tensor *connect_reduction(Network *network, const Value *v, const Tensor *x)
+{
+    Loops loops = loops_of(v, v->nest->reduced);
+    SubgraphKind kind = v->reduction == REDUCE_MAX ? SUBGRAPH_MAX : SUBGRAPH_SUM;
+
+    separate_channels(network, &loops, x, &v->nest->access[0]);
+
+    Subgraph *s = add_subgraph(network, kind, &loops, role_size(&loops, COLUMNS));
+
+    read_operand(network, &loops, x, &v->nest->access[0], 0);
+    for (int64_t i = 0; kind == SUBGRAPH_SUM && i < s->groups * s->width; i++)
+        s->weights[i] = 1;
+    for (int64_t g = 0; kind == SUBGRAPH_MAX && g < s->groups; g++)
+        share_encodings(network, v, s->columns + g * s->width, s->width);
+    return result_wires(network, &loops);
+}
+
+Tensor *connect_terms(Network *network, const Value *v, Tensor *const *terms, const float *factors,
+                      int count, Shape apart)
+{
+    Loops loops = loops_of(v, SCALAR_SHAPE);
+
+    for (int axis = 0; axis < apart.rank; axis++)
+        if (apart.dim[axis] > 1)
+            loops.role[axis] = GROUPS;
+    for (int i = 0; i < count; i++) {
+        Access access = broadcast_access(terms[i]->shape);
+
+        separate_channels(network, &loops, terms[i], &access);
+    }
+
+    Subgraph *s = add_subgraph(network, SUBGRAPH_SUM, &loops, count);
+
+    for (int i = 0; i < count; i++) {
+        Access access = broadcast_access(terms[i]->shape);
+
+        read_operand(network, &loops, terms[i], &access, i);
+        for (int64_t g = 0; g < s->groups; g++)
+            s->weights[g * count + i] = factors[i];
+    }
+    return result_wires(network, &loops);
+}

@@ -1,0 +1,56 @@
+/* How a few neurons of few bits stand for one real signal, and for the activation before it.
+ *
+ * Copy k sends floor((z - first[k]) / (width * 2^coarser[k])) + 1, clamped to a code's range, and
+ * the signal is offset + step * (the sum of the codes). That is an autoencoder with one hidden
+ * layer. Its encoder merges into the sum z, and its decoder into the weights that read the codes.
+ */
+#ifndef NNC_PASSES_CORES_ENCODING_H
+#define NNC_PASSES_CORES_ENCODING_H
+
+#include "passes/cores/chip.h"
+#include "passes/cores/network.h"
+
+enum { MAX_COARSER = 3 };
+
+typedef struct {
+    double width, first[MAX_COPIES];
+    uint8_t coarser[MAX_COPIES];
+    double step, offset;
+    double slack;             /* the factor by which it may be widened */
+    uint8_t zero[MAX_COPIES]; /* the codes for padding */
+} SignalEncoding;
+
+/* What all channels of a subgraph share. */
+typedef struct {
+    Activation activation;
+    int copies, top; /* top: the largest code */
+    bool is_padded;
+    bool is_tabled; /* the chip has the curve: each copy cuts z to an index into a table */
+} SignalFormat;
+
+typedef struct {
+    const float *at;
+    int64_t count;
+} Sample;
+
+typedef struct {
+    double low, high;
+} Range;
+
+/* What that many levels should span, also for values that the sample has not seen. */
+Range likely_range(Sample sample, int levels);
+
+/* Even levels across the sample's range, or ramps along the curve. */
+SignalEncoding first_encoding(const SignalFormat *format, Sample z);
+/* Even levels low, low + step, ..., which the copies take in turn. */
+SignalEncoding even_encoding(int copies, double low, double step);
+/* By a factor within its slack, before it is trained. */
+void widen_encoding(SignalEncoding *encoding, const SignalFormat *format, double factor);
+/* Moves the copies' ramps, and refits the decoder, to lessen the squared error on the sample. */
+void train_encoding(SignalEncoding *encoding, const SignalFormat *format, Sample z);
+
+int encode_copy(const SignalEncoding *encoding, int copy, int top, double z);
+/* [copies, CROSSBAR_TABLE_SIZE], for a tabled format. */
+Tensor *curve_table(const SignalFormat *format);
+
+#endif

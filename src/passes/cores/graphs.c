@@ -1,0 +1,321 @@
+#include "passes/cores/graphs.h"
+
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+
+#include <string.h>
+
+typedef LIST(Value *) Values;
+
+/* Vectors laid end to end, after a zero. */
+typedef struct {
+    Values parts;
+    int64_t size;
+    int64_t *start; /* by a number of the caller's; 0 until that vector is added */
+} Pile;
+
+static Pile pile_begin(Builder *b, DType dtype, int numbers)
+{
+    Pile pile = {.size = 1, .start = NEW_ARRAY(int64_t, numbers)};
+
+    LIST_PUSH(pile.parts, build_full(b, dtype, SHAPE(1), 0));
+    return pile;
+}
+
+static void pile_add(Pile *pile, int number, Value *vector)
+{
+    pile->start[number] = pile->size;
+    pile->size += shape_count(vector->shape);
+    LIST_PUSH(pile->parts, vector);
+}
+
+static Value *pile_end(Builder *b, Pile *pile)
+{
+    Value *all = build_concat(b, pile->parts.at, pile->parts.count, 0);
+
+    free(pile->parts.at);
+    free(pile->start);
+    return all;
+}
+
+static Value *flattened(Builder *b, Value *x)
+{
+    return build_reshape(b, x, SHAPE(shape_count(x->shape)));
+}
+
+HostScaling encoder_scaling(const Circuit *circuit, int subgraph)
+{
+    const Coding *coding = &circuit->codings[subgraph];
+    int64_t channels = channel_count(&circuit->network.subgraphs.at[subgraph]);
+    HostScaling scaling = {tensor_new(F32, SHAPE(channels, coding->copies)),
+                           tensor_new(F32, SHAPE(channels, 1))};
+
+    for (int64_t c = 0; c < channels; c++) {
+        const SignalEncoding *e = &coding->encodings[c];
+
+        tensor_set_double(scaling.factors, c, 1 / e->width);
+        for (int k = 0; k < coding->copies; k++)
+            tensor_set_double(scaling.addends, c * coding->copies + k, e->width - e->first[k]);
+    }
+    return scaling;
+}
+
+HostScaling decoder_scaling(const Circuit *circuit, int subgraph)
+{
+    int64_t channels = channel_count(&circuit->network.subgraphs.at[subgraph]);
+    HostScaling scaling = {tensor_new(F32, SHAPE(channels)), tensor_new(F32, SHAPE(channels))};
+
+    for (int64_t c = 0; c < channels; c++) {
+        const SignalEncoding *e = &circuit->codings[subgraph].encodings[c];
+
+        tensor_set_double(scaling.addends, c, e->offset / e->step);
+        tensor_set_double(scaling.factors, c, e->step);
+    }
+    return scaling;
+}
+
+static Value *build_scaling(Builder *b, Value *x, HostScaling scaling)
+{
+    x = build_binary(b, OP_ADD, build_cast(b, x, F32), build_const(b, scaling.addends));
+    return build_binary(b, OP_MUL, x, build_const(b, scaling.factors));
+}
+
+static Value *build_encoding(Builder *b, const Circuit *circuit, int subgraph, Value *x)
+{
+    const Subgraph *s = &circuit->network.subgraphs.at[subgraph];
+
+    x = build_reshape(b, x, SHAPE(s->positions, channel_count(s), 1));
+    x = build_scaling(b, x, encoder_scaling(circuit, subgraph));
+    return flattened(b, build_cast(b, build_clamp(b, x, 0, top_code(&circuit->chip)), U8));
+}
+
+static Value *build_decoding(Builder *b, const Circuit *circuit, int subgraph, Value *codes)
+{
+    const Subgraph *s = &circuit->network.subgraphs.at[subgraph];
+    Shape shape = SHAPE(s->positions, channel_count(s), circuit->codings[subgraph].copies);
+    Value *x = build_cast(b, build_reshape(b, codes, shape), I32);
+
+    x = build_reduce_axes(b, REDUCE_SUM, x, 1U << 2, false);
+    return flattened(b, build_scaling(b, x, decoder_scaling(circuit, subgraph)));
+}
+
+Graph *encoder_graph(const Circuit *circuit)
+{
+    const Network *network = &circuit->network;
+    Rewriter rw = rewrite_begin(network->graph);
+
+    FOR_EACH_VALUE (v, network->graph)
+        rewrite_copy(&rw, v);
+    for (int i = 0; i < network->subgraphs.count; i++) {
+        const Value *v = network->subgraphs.at[i].input;
+
+        if (v)
+            graph_add_output(rw.b.graph, "codes",
+                             build_encoding(rewrite_at(&rw, v), circuit, i, rewritten(&rw, v)));
+    }
+    return rewrite_end(&rw);
+}
+
+/* `decoded` has a vector for each output subgraph. */
+static Value *build_result_value(Builder *b, const Network *network, const Result *result,
+                                 Value *const *decoded)
+{
+    Pile pile = pile_begin(b, F32, network->subgraphs.count);
+    Tensor *indices = tensor_new(I32, result->value->shape);
+
+    for (int64_t i = 0, count = tensor_count(indices); i < count; i++) {
+        Wire wire = ((const Wire *)result->wires->data)[i];
+        int source = wire_source(wire);
+
+        if (wire < 0)
+            continue;
+        if (!pile.start[source])
+            pile_add(&pile, source, decoded[source]);
+        ((int32_t *)indices->data)[i] = (int32_t)pile.start[source] + wire_element(wire);
+    }
+
+    Value *all = pile_end(b, &pile);
+
+    return build_cast(b, build_gather(b, all, build_const(b, indices), 0), result->value->dtype);
+}
+
+/* Rebuilds what lies between the values that have images and the graph's outputs. */
+static void build_tail(Builder *b, const Graph *graph, Value **images)
+{
+    bool *needed = NEW_ARRAY(bool, graph->values.count);
+
+    for (int i = 0; i < graph->outputs.count; i++)
+        needed[graph->outputs.at[i].value->id] = true;
+    FOR_EACH_VALUE_REVERSED (v, graph)
+        for (int i = 0; needed[v->id] && !images[v->id] && i < v->arg_count; i++)
+            needed[v->arg[i]->id] = true;
+    FOR_EACH_VALUE (v, graph) {
+        if (!needed[v->id] || images[v->id])
+            continue;
+
+        Value **args = ARENA_ARRAY(&b->graph->arena, Value *, v->arg_count);
+
+        for (int i = 0; i < v->arg_count; i++)
+            args[i] = images[v->arg[i]->id];
+        b->origin = v->origin;
+        images[v->id] =
+            is_const(v) ? build_const(b, tensor_retain(v->tensor)) : build_like(b, v, args);
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        graph_add_output(b->graph, graph->outputs.at[i].name,
+                         images[graph->outputs.at[i].value->id]);
+    free(needed);
+}
+
+Graph *decoder_graph(const Circuit *circuit)
+{
+    const Network *network = &circuit->network;
+    Builder b = {graph_new(), NULL};
+    Value **decoded = NEW_ARRAY(Value *, network->subgraphs.count);
+    Value **images = NEW_ARRAY(Value *, network->graph->values.count);
+
+    for (int i = 0; i < network->subgraphs.count; i++) {
+        const Subgraph *s = &network->subgraphs.at[i];
+        Shape shape = SHAPE(element_count(s) * circuit->codings[i].copies);
+
+        b.origin = s->origin;
+        if (s->is_output)
+            decoded[i] = build_decoding(&b, circuit, i, build_input(&b, "codes", U8, shape));
+    }
+    for (int i = 0; i < network->graph->outputs.count; i++) {
+        const Result *result = &network->results[i];
+
+        b.origin = result->value->origin;
+        if (result->wires)
+            images[result->value->id] = build_result_value(&b, network, result, decoded);
+    }
+    build_tail(&b, network->graph, images);
+    graph_prune(b.graph);
+    free(decoded);
+    free(images);
+    return b.graph;
+}
+
+/* One int32 field of each of `count` rows, in a tensor of this shape. */
+static Value *build_field(Builder *b, const int32_t *first, size_t row_size, Shape shape)
+{
+    Tensor *field = tensor_new(I32, shape);
+
+    for (int64_t i = 0, count = shape_count(shape); i < count; i++)
+        memcpy((int32_t *)field->data + i, (const char *)first + (size_t)i * row_size,
+               sizeof *first);
+    return build_const(b, field);
+}
+
+#define FIELD(b, rows, name, shape) build_field(b, &(rows)->name, sizeof *(rows), shape)
+
+/* What the stage's axons read: [groups, width, positions]. */
+static Value *build_axons(Builder *b, const Circuit *circuit, const Stage *stage, Value **buses)
+{
+    const Routes *routes = &circuit->network.routes;
+    int64_t count = stage->groups * stage->width,
+            positions = circuit->buses.at[stage->bus].positions;
+    CrossbarAxon *axons = NEW_ARRAY(CrossbarAxon, count);
+    Pile memory = pile_begin(b, U8, stage->bus);
+    int *row_of = NEW_ARRAY(int, routes->list.count);
+    Values rows = {0};
+
+    LIST_PUSH(rows, build_full(b, I32, SHAPE(1, positions), CROSSBAR_NONE));
+    for (int64_t i = 0; i < count; i++) {
+        CrossbarAxon axon = stage->axons[i];
+
+        if (axon.bus == CROSSBAR_NONE)
+            continue;
+        if (!memory.start[axon.bus])
+            pile_add(&memory, axon.bus, buses[axon.bus]);
+        if (!row_of[axon.route]) {
+            row_of[axon.route] = rows.count;
+            LIST_PUSH(rows, build_const(b, tensor_from_bytes(I32, SHAPE(1, positions),
+                                                             routes->list.at[axon.route].entries)));
+        }
+        axon.offset += (int32_t)memory.start[axon.bus];
+        axon.route = row_of[axon.route];
+        axons[i] = axon;
+    }
+
+    Value *table = build_concat(b, rows.at, rows.count, 0);
+    Value *entries = build_gather(b, table, FIELD(b, axons, route, SHAPE(count)), 0);
+    Value *at = build_with_number(b, OP_MAX, entries, 0);
+
+    at = build_binary(b, OP_MUL, at, FIELD(b, axons, stride, SHAPE(count, 1)));
+    at = build_binary(b, OP_ADD, at, FIELD(b, axons, offset, SHAPE(count, 1)));
+
+    Value *codes = build_gather(b, pile_end(b, &memory), at, 0);
+    Value *pads = build_cast(b, FIELD(b, axons, pad, SHAPE(count, 1)), U8);
+
+    codes = build_select(b, build_with_number(b, OP_LT, entries, 0), pads, codes);
+    free(axons);
+    free(row_of);
+    free(rows.at);
+    return build_reshape(b, codes, SHAPE(stage->groups, stage->width, positions));
+}
+
+/* From sums [sums, 1, positions] to codes [sums, copies, positions]. */
+static Value *build_neurons(Builder *b, const Circuit *circuit, const Stage *stage, Value *sums)
+{
+    Shape shape = SHAPE(sums->shape.dim[0], stage->copies, 1);
+    Value *shift = FIELD(b, stage->neurons, shift, shape);
+    Value *x = build_binary(b, OP_ADD, sums, FIELD(b, stage->neurons, bias, shape));
+
+    x = build_with_number(b, OP_MAX, x, 0);
+    x = build_binary(b, OP_SHL, x, build_with_number(b, OP_MAX, build_unary(b, OP_NEG, shift), 0));
+    x = build_binary(b, OP_SHR, x, build_with_number(b, OP_MAX, shift, 0));
+    if (!stage->table)
+        return build_with_number(b, OP_MIN, x, top_code(&circuit->chip));
+
+    Value *copy = build_along_axis(b, build_iota(b, I32, stage->copies), 1, 3);
+
+    x = build_with_number(b, OP_MIN, x, CROSSBAR_TABLE_SIZE - 1);
+    x = build_binary(b, OP_ADD, x, build_with_number(b, OP_MUL, copy, CROSSBAR_TABLE_SIZE));
+    return build_gather(b, flattened(b, build_const(b, tensor_retain(stage->table))), x, 0);
+}
+
+static Value *build_stage(Builder *b, const Circuit *circuit, const Stage *stage, Value **buses)
+{
+    Value *x = build_axons(b, circuit, stage, buses);
+    Value *sums = stage->operation == CROSSBAR_MAX
+                      ? build_cast(b, build_reduce_axes(b, REDUCE_MAX, x, 1U << 1, true), I32)
+                      : build_matmul(b, build_const(b, tensor_retain(stage->weights)), x);
+
+    sums = build_reshape(b, sums, SHAPE(stage->groups * stage->sums, 1, x->shape.dim[2]));
+    x = build_cast(b, build_neurons(b, circuit, stage, sums), U8);
+    return flattened(b, build_transpose(b, x, (const int[]){2, 0, 1}));
+}
+
+Graph *circuit_graph(const Circuit *circuit)
+{
+    const Network *network = &circuit->network;
+    Graph *graph = encoder_graph(circuit), *decoder = decoder_graph(circuit);
+    Builder b = {graph, NULL};
+    Value **buses = NEW_ARRAY(Value *, circuit->buses.count);
+    Value **outputs = NEW_ARRAY(Value *, decoder->outputs.count);
+    Values results = {0};
+
+    for (int i = 0, next = 0; i < network->subgraphs.count; i++)
+        if (network->subgraphs.at[i].input)
+            buses[circuit->codings[i].bus] = graph->outputs.at[next++].value;
+    for (int i = 0; i < circuit->stages.count; i++) {
+        const Stage *stage = &circuit->stages.at[i];
+
+        b.origin = network->subgraphs.at[stage->subgraph].origin;
+        buses[stage->bus] = build_stage(&b, circuit, stage, buses);
+    }
+    for (int i = 0; i < network->subgraphs.count; i++)
+        if (network->subgraphs.at[i].is_output)
+            LIST_PUSH(results, buses[circuit->codings[i].bus]);
+    build_inline(&b, decoder, results.at, outputs);
+    graph->outputs.count = 0;
+    for (int i = 0; i < decoder->outputs.count; i++)
+        graph_add_output(graph, decoder->outputs.at[i].name, outputs[i]);
+    graph_prune(graph);
+    graph_free(decoder);
+    free(buses);
+    free(outputs);
+    free(results.at);
+    return graph;
+}

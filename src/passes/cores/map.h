@@ -1,0 +1,22 @@
+/* Turning a partitioned network into a circuit, subgraph by subgraph in topological order. Each is
+ * fitted to the float network's values from the codes that its predecessors really send. */
+#ifndef NNC_PASSES_CORES_MAP_H
+#define NNC_PASSES_CORES_MAP_H
+
+#include "passes/cores/circuit.h"
+#include "passes/lossy/tune.h"
+
+typedef struct {
+    Circuit circuit;
+    Quality quality;     /* on the held-out runs */
+    int64_t runs, steps; /* that were used */
+} Mapping;
+
+/* Chooses the copies that the chip leaves open. Rejects limits that no network can keep. */
+Chip settle_chip(Chip chip, const Origin *blame);
+
+/* Takes over the network. The tuning's steps are for each subgraph, or negative for the default. */
+Mapping map_network(Network network, const Chip *chip, const Examples *examples,
+                    const TuneOptions *tuning);
+
+#endif

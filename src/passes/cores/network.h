@@ -1,0 +1,92 @@
+/* A float network partitioned into subgraphs, each of which a few stages of cores can compute. */
+#ifndef NNC_PASSES_CORES_NETWORK_H
+#define NNC_PASSES_CORES_NETWORK_H
+
+#include "ir/graph.h"
+#include "passes/cores/routes.h"
+#include "runtime/crossbar.h"
+
+typedef enum { CURVE_NONE, CURVE_TANH, CURVE_SIGMOID } Curve;
+
+/* A curve, or else a clamp, whose ends may be infinite. */
+typedef struct {
+    Curve curve;
+    double low, high;
+} Activation;
+
+double apply_activation(const Activation *activation, double x);
+
+/* One input of a group: at position p, element number route[p] + element of the source. */
+typedef struct {
+    int source; /* CROSSBAR_NONE if it is padding everywhere */
+    int route;
+    int32_t element;
+    bool pads_lowest; /* rather than with zero */
+} Column;
+
+typedef enum { SUBGRAPH_INPUT, SUBGRAPH_SUM, SUBGRAPH_MAX } SubgraphKind;
+
+/* The same neurons used at each position. Its elements are [positions, groups, outputs], and the
+ * last two axes together are its channels. */
+typedef struct {
+    SubgraphKind kind;
+    const Origin *origin;
+    Value *input; /* the host's value, for SUBGRAPH_INPUT */
+    int64_t positions, groups, outputs, width;
+    Column *columns;       /* [groups, width] */
+    float *weights, *bias; /* [channels, width] and [channels], for SUBGRAPH_SUM */
+    Activation activation;
+
+    bool is_output;
+    bool is_padded;  /* so its codes must be able to say zero */
+    bool is_uniform; /* an axon meets several of its channels, so they must share an encoding */
+    int last_reader;
+} Subgraph;
+
+static inline int64_t channel_count(const Subgraph *subgraph)
+{
+    return subgraph->groups * subgraph->outputs;
+}
+
+static inline int64_t element_count(const Subgraph *subgraph)
+{
+    return subgraph->positions * channel_count(subgraph);
+}
+
+/* Where an element of a value comes from: an element of a subgraph, or padding. */
+typedef int64_t Wire;
+enum { WIRE_ZERO = -1, WIRE_LOWEST = -2 };
+
+static inline Wire wire_to(int subgraph, int64_t element)
+{
+    return (int64_t)subgraph << 32 | element;
+}
+
+static inline int wire_source(Wire wire)
+{
+    return (int)(wire >> 32);
+}
+
+static inline int32_t wire_element(Wire wire)
+{
+    return (int32_t)(wire & INT32_MAX);
+}
+
+/* What the chip hands to the host for one of the graph's outputs. */
+typedef struct {
+    Value *value;  /* the output, or the scores behind its softmax or argmax */
+    Tensor *wires; /* in its shape; NULL if it is constant */
+} Result;
+
+typedef struct {
+    const Graph *graph;
+    LIST(Subgraph) subgraphs; /* in topological order */
+    Result *results;
+    Routes routes;
+} Network;
+
+/* That of its first node, or of the graph's one input. */
+const char *subgraph_name(const Network *network, const Subgraph *s);
+void subgraphs_free(Network *network);
+
+#endif

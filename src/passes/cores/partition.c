@@ -1,0 +1,407 @@
+/* Cuts a graph at its weighted sums and maxima. Scales, biases and activations join the sum before
+ * them where nothing else reads it, and get cores of their own otherwise. */
+#include "passes/cores/partition.h"
+
+#include "ir/interpret.h"
+#include "passes/cores/connect.h"
+#include "passes/lossy/tune.h"
+
+#include <math.h>
+
+typedef enum { CONSTANT, ON_HOST, ON_CHIP } Site;
+
+typedef struct {
+    int uses, pending; /* by the chip: all, and those still to come */
+    Site site;
+    Tensor *tensor; /* a constant's elements, or else wires */
+    /* The sum that only this value shows, so that it may still change; or CROSSBAR_NONE. */
+    int open;
+    bool pooled; /* a maximum lies between: only rising functions pass through that */
+} Fate;
+
+typedef struct {
+    Network network;
+    Fate *fates;
+} Partition;
+
+static bool is_linear(const Activation *a)
+{
+    return a->curve == CURVE_NONE && a->low == -INFINITY && a->high == INFINITY;
+}
+
+static Fate *fate_of(const Partition *p, const Value *v)
+{
+    return &p->fates[v->id];
+}
+
+static bool is_constant(const Partition *p, const Value *v)
+{
+    return fate_of(p, v)->site == CONSTANT;
+}
+
+/* The argument of a unary or binary primitive that is no constant, or the first of two. */
+static int varying_side(const Partition *p, const Value *v)
+{
+    return is_constant(p, v->arg[0]);
+}
+
+static Tensor *wires_of(Partition *p, Value *v)
+{
+    Fate *fate = fate_of(p, v);
+
+    if (!fate->tensor)
+        fate->tensor = connect_input(&p->network, v);
+    return fate->tensor;
+}
+
+static Fate new_sum(const Partition *p, Tensor *wires)
+{
+    return (Fate){.tensor = wires, .open = p->network.subgraphs.count - 1};
+}
+
+/* The same wires, and the right to change their sum if nothing else reads them. */
+static Fate inherit(Partition *p, Value *v)
+{
+    const Fate *fate = fate_of(p, v);
+
+    return (Fate){.tensor = tensor_retain(wires_of(p, v)),
+                  .open = fate->uses == 1 ? fate->open : CROSSBAR_NONE,
+                  .pooled = fate->pooled};
+}
+
+/* Replaces x by neurons that pass it on, in v's shape. */
+static Subgraph *relay(Partition *p, const Value *v, Fate *x, Shape apart)
+{
+    Tensor *wires = x->tensor;
+
+    *x = new_sum(p, connect_terms(&p->network, v, &wires, (const float[]){1}, 1, apart));
+    tensor_release(wires);
+    return &p->network.subgraphs.at[x->open];
+}
+
+static Subgraph *open_sum(const Partition *p, const Value *v, const Fate *x)
+{
+    bool is_open = x->open != CROSSBAR_NONE && shape_equal(x->tensor->shape, v->shape);
+
+    return is_open ? &p->network.subgraphs.at[x->open] : NULL;
+}
+
+/* The constant's element for each channel, for free(); NULL if a channel meets several. */
+static double *by_channel(const Subgraph *s, const Tensor *wires, Tensor *constant)
+{
+    int64_t channels = channel_count(s);
+    Access access = broadcast_access(constant->shape);
+    Tensor *spread = tensor_view(constant, wires->shape, &access);
+    double *numbers = NEW_ARRAY(double, channels);
+    bool *seen = NEW_ARRAY(bool, channels), agrees = true;
+
+    for (int64_t i = 0, count = tensor_count(wires); agrees && i < count; i++) {
+        int64_t channel = wire_element(((const Wire *)wires->data)[i]) % channels;
+        double number = tensor_get_double(spread, i);
+
+        agrees = !seen[channel] || numbers[channel] == number;
+        numbers[channel] = number;
+        seen[channel] = true;
+    }
+    for (int64_t channel = 0; channel < channels; channel++)
+        numbers[channel] = seen[channel] ? numbers[channel] : 1;
+    tensor_release(spread);
+    free(seen);
+    if (agrees)
+        return numbers;
+    free(numbers);
+    return NULL;
+}
+
+static void rescale_channel(Subgraph *s, int64_t channel, double factor, double addend)
+{
+    float *row = s->weights + channel * s->width;
+
+    for (int64_t k = 0; factor != 1 && k < s->width; k++)
+        row[k] = (float)(row[k] * factor);
+    s->bias[channel] = (float)(s->bias[channel] * factor + addend);
+}
+
+/* x + c, x - c, c - x, x * c or x / c */
+static Fate map_affine(Partition *p, const Value *v)
+{
+    int side = varying_side(p, v);
+    Tensor *constant = fate_of(p, v->arg[!side])->tensor;
+    Fate x = inherit(p, v->arg[side]);
+    Subgraph *s = open_sum(p, v, &x);
+    double *numbers =
+        s && !x.pooled && is_linear(&s->activation) ? by_channel(s, x.tensor, constant) : NULL;
+
+    if (!numbers) {
+        s = relay(p, v, &x, constant->shape);
+        numbers = by_channel(s, x.tensor, constant);
+    }
+    if (!numbers)
+        refuse_on_cores(v, "with NaN");
+    for (int64_t channel = 0; channel < channel_count(s); channel++) {
+        double c = numbers[channel];
+
+        if (v->op == OP_MUL || v->op == OP_DIV)
+            rescale_channel(s, channel, v->op == OP_MUL ? c : 1 / c, 0);
+        else if (v->op == OP_SUB)
+            rescale_channel(s, channel, side ? -1 : 1, side ? c : -c);
+        else
+            rescale_channel(s, channel, 1, c);
+    }
+    free(numbers);
+    return x;
+}
+
+static Fate map_activation(Partition *p, const Value *v, Activation next)
+{
+    Fate x = inherit(p, v->arg[varying_side(p, v)]);
+    Subgraph *s = open_sum(p, v, &x);
+
+    if (!s || s->activation.curve || (next.curve && !is_linear(&s->activation)))
+        s = relay(p, v, &x, SCALAR_SHAPE);
+    s->activation = next.curve
+                        ? next
+                        : (Activation){CURVE_NONE, apply_activation(&next, s->activation.low),
+                                       apply_activation(&next, s->activation.high)};
+    return x;
+}
+
+static Fate map_terms(Partition *p, const Value *v)
+{
+    Tensor *terms[2];
+    float factors[] = {v->op == OP_NEG ? -1.F : 1.F, v->op == OP_SUB ? -1.F : 1.F};
+
+    for (int i = 0; i < v->arg_count; i++)
+        terms[i] = wires_of(p, v->arg[i]);
+    return new_sum(p, connect_terms(&p->network, v, terms, factors, v->arg_count, SCALAR_SHAPE));
+}
+
+static bool is_affine(const Partition *p, const Value *v)
+{
+    if (is_map(v, OP_DIV))
+        return is_constant(p, v->arg[1]);
+    return (is_map(v, OP_ADD) || is_map(v, OP_SUB) || is_map(v, OP_MUL)) &&
+           (is_constant(p, v->arg[0]) || is_constant(p, v->arg[1]));
+}
+
+static Fate map_scalar(Partition *p, const Value *v)
+{
+    double bound;
+
+    if (is_affine(p, v))
+        return map_affine(p, v);
+    if (v->op == OP_ADD || v->op == OP_SUB || v->op == OP_NEG)
+        return map_terms(p, v);
+    if (v->op == OP_CAST)
+        return inherit(p, v->arg[0]);
+    if (v->op == OP_TANH)
+        return map_activation(p, v, (Activation){CURVE_TANH, -1, 1});
+    if (v->op == OP_SIGMOID)
+        return map_activation(p, v, (Activation){CURVE_SIGMOID, 0, 1});
+    if ((v->op == OP_MAX || v->op == OP_MIN) && is_uniform(v->arg[!varying_side(p, v)], &bound) &&
+        !isnan(bound))
+        return map_activation(p, v,
+                              (Activation){CURVE_NONE, v->op == OP_MAX ? bound : -INFINITY,
+                                           v->op == OP_MIN ? bound : INFINITY});
+    refuse_on_cores(v, "this operator");
+}
+
+static Tensor *padding_wires(const Value *v, const Value *fill)
+{
+    double number;
+
+    if (!is_uniform(fill, &number) || (number != 0 && number != -INFINITY))
+        refuse_on_cores(v, "with a constant other than zero among the signals");
+
+    Tensor *wires = tensor_new(I64, fill->shape);
+
+    for (int64_t i = 0, count = tensor_count(wires); i < count; i++)
+        ((Wire *)wires->data)[i] = number == 0 ? WIRE_ZERO : WIRE_LOWEST;
+    return wires;
+}
+
+/* Moves the wires as the primitive would move elements. */
+static Fate map_movement(Partition *p, const Value *v)
+{
+    Tensor **args = NEW_ARRAY(Tensor *, v->arg_count);
+    bool keeps_open = v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE;
+    Fate x = keeps_open ? inherit(p, v->arg[0]) : (Fate){.open = CROSSBAR_NONE};
+    Value like = *v;
+
+    if (v->prim == PRIM_GATHER && !is_constant(p, v->arg[1]))
+        refuse_on_cores(v, "indices that depend on the input");
+    for (int i = 0; i < v->arg_count; i++) {
+        bool is_fill = is_constant(p, v->arg[i]) && v->prim != PRIM_GATHER;
+
+        args[i] = is_fill ? padding_wires(v, v->arg[i]) : tensor_retain(wires_of(p, v->arg[i]));
+    }
+    like.dtype = I64;
+    tensor_release(x.tensor);
+    x.tensor = interpret_value(&like, args);
+    if (!x.tensor)
+        refuse_on_cores(v, "an index that is out of range");
+    for (int i = 0; i < v->arg_count; i++)
+        tensor_release(args[i]);
+    free(args);
+    return x;
+}
+
+static Fate map_reduction(Partition *p, const Value *v)
+{
+    if (v->reduction != REDUCE_SUM && v->reduction != REDUCE_MAX)
+        refuse_on_cores(v, "this operator");
+
+    Tensor *wires = connect_reduction(&p->network, v, wires_of(p, v->arg[0]));
+    const Value *x = v->arg[0];
+    double fill;
+
+    if (v->reduction == REDUCE_SUM)
+        return new_sum(p, wires);
+    if (x->prim == PRIM_PAD && fate_of(p, x)->uses == 1 && is_uniform(x->arg[1], &fill) && fill < 0)
+        x = x->arg[0];
+    return (Fate){.tensor = wires,
+                  .open = fate_of(p, x)->uses == 1 ? fate_of(p, x)->open : CROSSBAR_NONE,
+                  .pooled = true};
+}
+
+static Fate map_contraction(Partition *p, const Value *v)
+{
+    int side = varying_side(p, v);
+
+    if (!is_constant(p, v->arg[!side]))
+        refuse_on_cores(v, "a product of two signals");
+    return new_sum(p, connect_contraction(&p->network, v, side, wires_of(p, v->arg[side]),
+                                          fate_of(p, v->arg[!side])->tensor));
+}
+
+static Fate map_value(Partition *p, const Value *v)
+{
+    if (!dtype_is_float(v->dtype))
+        refuse_on_cores(v, "this operator");
+    if (v->prim == PRIM_MAP)
+        return map_scalar(p, v);
+    if (v->prim == PRIM_REDUCE)
+        return map_reduction(p, v);
+    if (v->prim == PRIM_CONTRACT)
+        return map_contraction(p, v);
+    if (v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE || v->prim == PRIM_PAD ||
+        v->prim == PRIM_CONCAT || v->prim == PRIM_GATHER)
+        return map_movement(p, v);
+    refuse_on_cores(v, "this operator");
+}
+
+/* Casting, scaling and rearranging an input are part of encoding it. */
+static Site choose_site(const Partition *p, const Value *v)
+{
+    Site site = v->prim == PRIM_INPUT ? ON_HOST : CONSTANT;
+
+    for (int i = 0; i < v->arg_count; i++)
+        if (fate_of(p, v->arg[i])->site > site)
+            site = fate_of(p, v->arg[i])->site;
+    if (v->prim == PRIM_SCAN)
+        return ON_CHIP;
+    if (site != ON_HOST || v->prim == PRIM_INPUT)
+        return site;
+    return v->prim == PRIM_VIEW || v->prim == PRIM_RESHAPE || is_map(v, OP_CAST) || is_affine(p, v)
+               ? ON_HOST
+               : ON_CHIP;
+}
+
+static Tensor *constant_tensor(const Partition *p, const Value *v)
+{
+    if (is_const(v))
+        return tensor_retain(v->tensor);
+
+    Tensor **args = NEW_ARRAY(Tensor *, v->arg_count);
+
+    for (int i = 0; i < v->arg_count; i++)
+        args[i] = fate_of(p, v->arg[i])->tensor;
+
+    Tensor *tensor = interpret_value(v, args);
+
+    if (!tensor)
+        refuse_on_cores(v, "an index that is out of range");
+    free(args);
+    return tensor;
+}
+
+static void settle(Partition *p, const Value *v)
+{
+    Fate *fate = fate_of(p, v), made = {.open = CROSSBAR_NONE};
+    Site site = choose_site(p, v);
+
+    if (site == CONSTANT)
+        made.tensor = constant_tensor(p, v);
+    else if (site == ON_CHIP)
+        made = map_value(p, v);
+    *fate = (Fate){fate->uses, fate->uses, site, made.tensor, made.open, made.pooled};
+    for (int i = 0; i < v->arg_count; i++) {
+        Fate *arg = fate_of(p, v->arg[i]);
+
+        if (--arg->pending == 0) {
+            tensor_release(arg->tensor);
+            arg->tensor = NULL;
+        }
+    }
+}
+
+static void take_result(Partition *p, Result *result)
+{
+    if (is_constant(p, result->value))
+        return;
+    if (!dtype_is_float(result->value->dtype))
+        refuse_on_cores(result->value, "an output of integers");
+    result->wires = tensor_retain(wires_of(p, result->value));
+    for (int64_t i = 0, count = tensor_count(result->wires); i < count; i++) {
+        Wire wire = ((const Wire *)result->wires->data)[i];
+
+        if (wire == WIRE_LOWEST)
+            refuse_on_cores(result->value, "this kind of padding");
+        if (wire >= 0)
+            p->network.subgraphs.at[wire_source(wire)].is_output = true;
+    }
+}
+
+/* A maximum passes codes on as they are, so what its readers need falls to its sources. */
+static void pass_needs_back(Network *network, const Subgraph *s)
+{
+    int first = CROSSBAR_NONE;
+
+    for (const Column *c = s->columns; c < s->columns + s->groups * s->width; c++) {
+        if (c->source == CROSSBAR_NONE)
+            continue;
+        first = first == CROSSBAR_NONE ? c->source : first;
+        if (s->is_uniform && c->source != first)
+            reject(s->origin, "a later layer slides across the channels of this maximum, which "
+                              "come from a concatenation; pool before concatenating");
+        network->subgraphs.at[c->source].is_uniform |= s->is_uniform;
+        network->subgraphs.at[c->source].is_padded |= s->is_padded;
+    }
+}
+
+Network partition_graph(const Graph *graph)
+{
+    Partition p = {{graph, .results = NEW_ARRAY(Result, graph->outputs.count)},
+                   NEW_ARRAY(Fate, graph->values.count)};
+    Network *network = &p.network;
+
+    for (int i = 0; i < graph->outputs.count; i++) {
+        network->results[i].value = scores_behind(graph->outputs.at[i].value);
+        fate_of(&p, network->results[i].value)->uses++;
+    }
+    FOR_EACH_VALUE_REVERSED (v, graph)
+        for (int i = 0; fate_of(&p, v)->uses && i < v->arg_count; i++)
+            fate_of(&p, v->arg[i])->uses++;
+    FOR_EACH_VALUE (v, graph)
+        if (fate_of(&p, v)->uses)
+            settle(&p, v);
+    for (int i = 0; i < graph->outputs.count; i++)
+        take_result(&p, &network->results[i]);
+    for (int i = network->subgraphs.count - 1; i >= 0; i--)
+        if (network->subgraphs.at[i].kind == SUBGRAPH_MAX)
+            pass_needs_back(network, &network->subgraphs.at[i]);
+    FOR_EACH_VALUE (v, graph)
+        tensor_release(fate_of(&p, v)->tensor);
+    free(p.fates);
+    return p.network;
+}

@@ -1,0 +1,149 @@
+#include "passes/cores/rounding.h"
+
+#include "runtime/crossbar.h"
+#include "support/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Clipping more than this many octaves off the largest weight never pays. */
+enum { MOST_CLIPPED_BITS = 4 };
+
+int8_t nearest_weight(const Chip *chip, double in_units)
+{
+    int top = top_weight(chip);
+
+    if (!(in_units > -top - 1))
+        return (int8_t)(-top - 1);
+    /* Truncation rounds down only what is positive. */
+    return (int8_t)(in_units >= top ? top : (int)(in_units + top + 1.5) - top - 1);
+}
+
+/* Half of the sum's range; the bias needs the rest. */
+double weight_budget(const Chip *chip)
+{
+    return ldexp(1, (int)chip->sum_bits - 2) / top_code(chip);
+}
+
+static double largest_weight(WeightRow row, double *total)
+{
+    float largest = 0;
+
+    *total = 0;
+    for (int64_t i = 0; i < row.count; i++) {
+        float size = fabsf(row.weights[i]);
+
+        largest = size > largest ? size : largest;
+        *total += size;
+    }
+    return largest;
+}
+
+static double rounding_error(const Chip *chip, WeightRow row, double unit)
+{
+    double error = 0, scale = 1 / unit;
+
+    for (int64_t i = 0; i < row.count; i++) {
+        double miss = row.weights[i] - unit * nearest_weight(chip, row.weights[i] * scale);
+
+        error += row.variances[i] * miss * miss;
+    }
+    return error;
+}
+
+int shift_within(double size, double room, int most)
+{
+    return (int)fmax(fmin(floor(log2(room / size) + 1e-9), most), CROSSBAR_MIN_SHIFT);
+}
+
+Shift best_shift(const Chip *chip, WeightRow row, double width, int most)
+{
+    double total, largest = largest_weight(row, &total);
+    int last = shift_within(total, weight_budget(chip) * width, most);
+    int first = shift_within(largest, top_weight(chip) * width, last);
+    Shift best = {first, rounding_error(chip, row, ldexp(width, -first))};
+
+    for (int shift = first + 1; shift <= last && shift <= first + MOST_CLIPPED_BITS; shift++) {
+        double error = rounding_error(chip, row, ldexp(width, -shift));
+
+        if (error > best.error)
+            break;
+        best = (Shift){shift, error};
+    }
+    return best;
+}
+
+double exact_widening(const Chip *chip, WeightRow row, double width)
+{
+    double total, factor = largest_weight(row, &total) / top_weight(chip) / width;
+
+    return factor > 0 ? exp2(log2(factor) - floor(log2(factor))) : 1;
+}
+
+/* Replaces the lower triangle of a positive definite matrix by L, where the matrix is L L'. */
+static void factorise(double *a, int64_t n, double least_pivot)
+{
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = 0; j <= i; j++) {
+            double rest = a[i * n + j];
+
+            for (int64_t k = 0; k < j; k++)
+                rest -= a[i * n + k] * a[j * n + k];
+            a[i * n + j] = j < i ? rest / a[j * n + j] : sqrt(fmax(rest, least_pivot));
+        }
+    }
+}
+
+/* Solves L L' w = y, and rounds each w as the back substitution finds it: Babai's nearest plane. */
+static void solve_rounding(const Chip *chip, const double *l, int64_t n, double *y, int8_t *w)
+{
+    for (int64_t i = 0; i < n; i++) {
+        double rest = y[i];
+
+        for (int64_t k = 0; k < i; k++)
+            rest -= l[i * n + k] * y[k];
+        y[i] = rest / l[i * n + i];
+    }
+    for (int64_t i = n - 1; i >= 0; i--) {
+        double whole = w[i] = nearest_weight(chip, y[i] / l[i * n + i]);
+
+        for (int64_t k = 0; k < i; k++)
+            y[k] -= l[i * n + k] * whole;
+    }
+}
+
+static Floats transposed(Floats matrix)
+{
+    matrix.transposed = true;
+    return matrix;
+}
+
+void refit_weights(const Chip *chip, const Refit *refit, int8_t *weights)
+{
+    int64_t n = refit->codes.rows, sums = refit->residual.rows;
+    Floats gram = {NEW_ARRAY(float, n *n), n, n, false};
+    Floats wanted = {NEW_ARRAY(float, sums *n), sums, n, false};
+    Floats current = {refit->current, sums, n, false};
+    double *l = NEW_ARRAY(double, n *n), *y = NEW_ARRAY(double, n), ridge = 1e-3;
+
+    multiply_floats(refit->codes, transposed(refit->codes), gram, false);
+    multiply_floats(refit->residual, transposed(refit->codes), wanted, false);
+    multiply_floats(current, gram, wanted, true);
+    for (int64_t i = 0; i < n; i++)
+        ridge += refit->caution * gram.at[i * n + i] / (double)n;
+    for (int64_t i = 0; i < n * n; i++)
+        l[i] = gram.at[i] + (i % (n + 1) ? 0 : ridge);
+    factorise(l, n, ridge);
+    for (int64_t o = 0; o < sums; o++) {
+        for (int64_t i = 0; i < n; i++)
+            y[i] = (wanted.at[o * n + i] + ridge * refit->prior[o * n + i]) / refit->units[o];
+        solve_rounding(chip, l, n, y, weights + o * n);
+        for (int64_t i = 0; i < n; i++)
+            current.at[o * n + i] -= (float)(weights[o * n + i] * refit->units[o]);
+    }
+    multiply_floats(current, refit->codes, refit->residual, true);
+    free(gram.at);
+    free(wanted.at);
+    free(l);
+    free(y);
+}

@@ -1,0 +1,45 @@
+/* Whole-number weights for the sums of one core, in dynamic fixed point: a sum whose code steps by
+ * `width`, and whose neurons shift by s, has weights in units of width / 2^s. */
+#ifndef NNC_PASSES_CORES_ROUNDING_H
+#define NNC_PASSES_CORES_ROUNDING_H
+
+#include "passes/cores/chip.h"
+#include "passes/lossy/lapack.h"
+
+/* One sum's real weights, for each step of the codes that they meet. */
+typedef struct {
+    const float *weights, *variances; /* the codes' */
+    int64_t count;
+} WeightRow;
+
+typedef struct {
+    int shift;
+    double error; /* the variance that rounding adds to the sum */
+} Shift;
+
+/* The shift, up to `most`, at which rounding and clipping hurt least and the sum cannot overflow.
+ */
+Shift best_shift(const Chip *chip, WeightRow row, double width, int most);
+/* The largest shift s, up to `most`, with size * 2^s <= room; or the least that there is. */
+int shift_within(double size, double room, int most);
+/* The factor from 1 to 2 on `width` that puts the largest weight exactly on the top level. */
+double exact_widening(const Chip *chip, WeightRow row, double width);
+/* How large the magnitudes of a sum's whole weights may be together. */
+double weight_budget(const Chip *chip);
+
+int8_t nearest_weight(const Chip *chip, double in_units);
+
+/* Refits one core's weights to what its inputs really are. */
+typedef struct {
+    Floats codes;        /* [axons, rows], less their means */
+    Floats residual;     /* [sums, rows]: the wanted sums less all cores' shares; kept up to date */
+    const float *prior;  /* [sums, axons]: the float network's weights */
+    float *current;      /* [sums, axons]: this core's weights as the residual has them; spoilt */
+    const double *units; /* for each sum */
+    double caution;      /* the pull to the prior, as a share of the codes' mean variance */
+} Refit;
+
+/* Least squares, with each weight rounded in turn and the later ones making up for it. */
+void refit_weights(const Chip *chip, const Refit *refit, int8_t *weights);
+
+#endif
