@@ -38,7 +38,7 @@ const Command commands[] = {
      .usage = "eval MODEL --data F [--labels F]",
      .help = "measure accuracy, and agreement with the untransformed\nmodel",
      .examples = "  nnc eval model.onnx --data=images.gz --labels=labels.gz --data-scale=1/255\n",
-     .groups = PIPELINE | TAKES(OUTPUT),
+     .groups = PIPELINE | TAKES(OUTPUT) | TAKES(EVAL),
      .run = eval_command},
     {.name = "bench",
      .usage = "bench MODEL",

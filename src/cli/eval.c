@@ -63,6 +63,7 @@ static void tell_share(Job *job, const char *key, const char *words, int64_t par
 static void tell_accuracy(Job *job, const Tensors *outputs, const char *key, const char *words)
 {
     const Samples *samples = &job->samples;
+    const char *labels = job->options->test_data ? job->options->test_labels : job->options->labels;
     int k = class_output(outputs);
     int64_t correct = 0;
 
@@ -74,7 +75,7 @@ static void tell_accuracy(Job *job, const Tensors *outputs, const char *key, con
         int64_t label = tensor_get_int(samples->labels, i), classes = row_width(outputs->at[k]);
 
         if (!holds_classes(outputs->at[k]) && label >= classes)
-            reject(IN_FILE(job->options->labels),
+            reject(IN_FILE(labels),
                    "label %" PRId64 " is %" PRId64 ", but the model's "
                    "classes are 0 to %" PRId64,
                    i, label, classes - 1);
@@ -139,22 +140,36 @@ static Executable *compile_reference(const Job *job, bool is_changed)
     return code;
 }
 
+/* Once the transforms are done with --data, the test set takes its place. */
+static const Samples *scored_samples(Job *job)
+{
+    const Options *o = job->options;
+    SampleSource tests = {o->test_data, o->test_labels, .scaling = {o->data_scale, o->data_offset}};
+
+    if (!o->test_data)
+        return job_samples(job);
+    samples_free(&job->samples);
+    job->samples = load_samples(&tests, job->original);
+    return &job->samples;
+}
+
 void eval_command(const Options *options)
 {
-    if (!options->data)
+    if (options->test_labels && !options->test_data)
+        usage_error("--test-labels needs --test-data=FILE");
+    if (!options->data && !options->test_data)
         usage_error("'nnc eval' needs samples; add --data=FILE");
     if (options->output && strcmp(options->output, "-") == 0)
         usage_error("'nnc eval' saves outputs in a folder; write -o DIR");
 
     Job *job = job_start(options);
-    const Samples *samples = job_samples(job);
+    const Samples *samples = scored_samples(job);
     bool is_changed = job_is_transformed(job) || chosen_simulator(options);
     Tensors outputs = run_all(job_executable(job), job->graph, samples), reference = {0};
 
-    if (job_is_transformed(job))
-        note(IN_FILE(options->data),
-             "the transforms were fitted to these same samples; for an "
-             "unbiased figure, compile to a .onnx on other samples and evaluate that");
+    if (job_is_transformed(job) && !options->test_data)
+        note(IN_FILE(options->data), "the transforms were fitted to these same samples; for an "
+                                     "unbiased figure, add others with --test-data=FILE");
     report_fact(&job->report, "samples", integer_cell(samples->count));
     if (samples->labels)
         tell_accuracy(job, &outputs, "accuracy", "accuracy");

@@ -1,7 +1,6 @@
 #include "cli/lossy.h"
 
 #include "backend/llvm/jit.h"
-#include "cli/commands.h"
 #include "cli/lossy_options.h"
 #include "passes/lossy/slowdown.h"
 
@@ -131,9 +130,6 @@ static void tell_quality(Job *job, const Shrunk *shrunk)
     report_quality(job, &shrunk->quality[shrunk->steps ? TUNED : CALIBRATED]);
     if (job->samples.count / job->samples.batch < 2)
         warn(model, "one run of samples leaves none to hold out, so these figures flatter");
-    if (shrunk->steps && job->options->command->run == eval_command)
-        warn(model, "eval scores the samples that it tuned on; for a fair score write the network "
-                    "with -o X.onnx, and evaluate that on others");
 }
 
 static void warn_if_slower(const Job *job, const Change *change)

@@ -137,6 +137,11 @@ static const Option option_table[] = {
     {"--seed", "N", GROUP_DATA, INTO(read_whole, seed),
      .help = "the seed of every random choice; default, 0"},
 
+    {"--test-data", "FILE", GROUP_EVAL, INTO(read_string, test_data),
+     .help = "score all of these, and only calibrate and tune on --data"},
+    {"--test-labels", "FILE", GROUP_EVAL, INTO(read_string, test_labels),
+     .help = "the class of each of them"},
+
     {"--tt", "LAYERS,...", GROUP_LOSSY, INTO(read_repeated, trains),
      .help = "make tensor trains of a node, a glob or all; then ratio=R\n"
              "(10), rank=R or error=E, and modes=4x7x4x7:4x8x4x8"},

@@ -18,6 +18,7 @@
     X(ACCELERATOR, "Accelerator options")                                                          \
     X(SCHEDULE, "Schedule options")                                                                \
     X(DATA, "Data options")                                                                        \
+    X(EVAL, "Eval options")                                                                        \
     X(LOSSY, "Lossy options")                                                                      \
     X(HLS, "HLS options")                                                                          \
     X(GENERAL, "General options")
@@ -47,7 +48,7 @@ typedef struct {
     const char *search, *partition;
     int64_t batch; /* 0 for the default */
     bool sweep, simulate;
-    const char *data, *labels;
+    const char *data, *labels, *test_data, *test_labels;
     double data_scale, data_offset;
     int64_t samples; /* 0 for all */
     int64_t seed;
