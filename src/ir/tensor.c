@@ -6,6 +6,9 @@
 #include <assert.h>
 #include <string.h>
 
+/* Compiled code runs on tensors, and is faster where no vector straddles two cache lines. */
+enum { CACHE_LINE_BYTES = 64, MIN_ALIGNED_ELEMENTS = 1024 };
+
 static Tensor *new_header(DType dtype, Shape shape)
 {
     Tensor *tensor = NEW(Tensor);
@@ -24,8 +27,17 @@ Tensor *tensor_adopt(DType dtype, Shape shape, void *data)
 
 Tensor *tensor_new(DType dtype, Shape shape)
 {
-    return tensor_adopt(dtype, shape,
-                        allocate((size_t)shape_count(shape), (size_t)dtype_size(dtype)));
+    size_t count = (size_t)shape_count(shape), size = (size_t)dtype_size(dtype);
+
+    if (count < MIN_ALIGNED_ELEMENTS)
+        return tensor_adopt(dtype, shape, allocate(count, size));
+
+    char *block = allocate(count + CACHE_LINE_BYTES, size);
+    Tensor *tensor = new_header(dtype, shape);
+
+    tensor->owner = tensor_adopt(U8, SCALAR_SHAPE, block);
+    tensor->data = block + (-(uintptr_t)block % CACHE_LINE_BYTES);
+    return tensor;
 }
 
 Tensor *tensor_from_bytes(DType dtype, Shape shape, const void *bytes)

@@ -8,7 +8,7 @@
 /* The estimate of time is the same for every target, so that a model is cut the same way on each.
  */
 enum {
-    LANES = 16,
+    LANES = 8,
     STORE_TIME = 2,  /* to write a vector, and read it again in the next step */
     WEIGHT_TIME = 3, /* to fetch a vector of weights from beyond the first cache */
     STEP_TIME = 50,

@@ -49,6 +49,15 @@ static bool split_loop(Draft *d, int loop, int64_t inner)
     return true;
 }
 
+/* Lanes can then run along that axis as it lies, which beats any other order of the source. */
+static bool keeps_part_of_last_axis(const Draft *d, const Access *access, Shape source, int axis)
+{
+    for (int loop = 0; axis == source.rank - 1 && loop < d->shape.rank; loop++)
+        if (access->axis[loop] == axis && access->step[loop] == 1)
+            return true;
+    return false;
+}
+
 static bool absorb_reshape(Draft *draft, int side)
 {
     Draft d = *draft;
@@ -86,6 +95,7 @@ static bool absorb_reshape(Draft *draft, int side)
             new.axis[loop] = axis;
             new.step[loop++] = step;
         } else if (size % step != 0 || draft_extent(&d, loop) <= size / step ||
+                   keeps_part_of_last_axis(&d, &new, source->shape, axis) ||
                    !split_loop(&d, loop, size / step)) {
             return false;
         }

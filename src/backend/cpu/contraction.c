@@ -13,6 +13,8 @@
 #define CYCLES_PER_STREAMED_BYTE (1.0 / 24)
 #define CYCLES_PER_MOVED_ELEMENT 1.0
 
+enum { SUMS_BESIDE_HELD_WEIGHTS = 4 };
+
 static const Arithmetic *const arithmetics[] = {
     &lookup_arithmetic, &popcount_arithmetic, &dot_arithmetic,
     &sign_arithmetic,   &window_arithmetic,   &plain_arithmetic,
@@ -132,6 +134,17 @@ static double tiling_cycles(const Contraction *p, int64_t width, int64_t height,
     return cycles * (double)repeats;
 }
 
+/* So few weights stay in registers from one tile to the next. Their tiles are short, and overlap in
+ * the processor, so small ones do. */
+static bool holds_all_weights(const Contraction *p)
+{
+    int64_t vectors = ceil_div(p->value->shape.dim[p->column_axis], p->method.lanes);
+
+    return p->packed && p->arithmetic == &plain_arithmetic && p->method.lanes > 1 &&
+           vectors * step_count(p) + SUMS_BESIDE_HELD_WEIGHTS + p->method.spare_registers <=
+               p->options->target->registers;
+}
+
 static bool tile_fits(const Contraction *p, int width, int height, int vectors)
 {
     const Method *m = &p->method;
@@ -146,6 +159,8 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
                        extent_or_one(p, p->row_axis[1]) % height != 0))
         return false;
     if ((p->options->prefer_small && rows * vectors > 8) || (m->whole_window && vectors > 1))
+        return false;
+    if (rows > 1 && rows * vectors > SUMS_BESIDE_HELD_WEIGHTS && holds_all_weights(p))
         return false;
     /* With one row, each vector of w is used once and needs no register. */
     return round_up(rows, m->rows_per_sum) * vectors +

@@ -5,6 +5,9 @@
 #include "support/integer.h"
 
 enum { ALIGNMENT = 64, UNPLACED = -1 };
+/* Large buffers, the caller's too, tend to start at one place in a page. A kernel that strides
+ * through two of them then crowds the same cache sets, unless a gap staggers them. */
+enum { LARGE_REGION = 256 << 10, STAGGER = 1536 };
 
 typedef struct {
     Region *region;
@@ -55,7 +58,7 @@ static void find_rivals(Claim *claims, int count)
 
 static int64_t lowest_gap(Claim *claim)
 {
-    int64_t offset = 0;
+    int64_t gap = region_bytes(claim->region) >= LARGE_REGION ? STAGGER : 0, offset = gap;
 
     if (claim->rivals.count)
         qsort(claim->rivals.at, (size_t)claim->rivals.count, sizeof *claim->rivals.at, by_offset);
@@ -66,7 +69,7 @@ static int64_t lowest_gap(Claim *claim)
             continue;
         if (offset + region_bytes(claim->region) <= rival->offset)
             break;
-        offset = max_i64(offset, round_up(rival->offset + region_bytes(rival), ALIGNMENT));
+        offset = max_i64(offset, round_up(rival->offset + region_bytes(rival), ALIGNMENT) + gap);
     }
     return offset;
 }
