@@ -162,6 +162,19 @@ static size_t digits_at(const char *c)
     return strspn(c, "0123456789");
 }
 
+/* The length of a mark that may stand between thousands, or 0. */
+static size_t group_mark_at(const char *c)
+{
+    /* The last three are the no-break, narrow and thin spaces. */
+    static const char *const marks[] = {".",           ",", " ", "'", "\xc2\xa0", "\xe2\x80\xaf",
+                                        "\xe2\x80\x89"};
+
+    for (int i = 0; !isdigit((unsigned char)*c) && i < COUNT_OF(marks); i++)
+        if (strncmp(c, marks[i], strlen(marks[i])) == 0)
+            return strlen(marks[i]);
+    return 0;
+}
+
 static bool parse_with_mark(const char *text, char decimal_mark, double *value)
 {
     char plain[NUMBER_BYTES];
@@ -170,14 +183,19 @@ static bool parse_with_mark(const char *text, char decimal_mark, double *value)
     bool may_group = leading >= 1 && leading <= 3 && *digits != '0';
 
     for (const char *c = text; *c; c++) {
+        size_t mark = group_mark_at(c);
+
         if (length + 1 == sizeof plain)
             return false;
         if (*c == decimal_mark) {
             plain[length++] = '.';
             may_group = false;
-        } else if (*c != '.' && *c != ',') {
+        } else if (!mark) {
             plain[length++] = *c;
-        } else if (!may_group || digits_at(c + 1) != 3 || tolower((unsigned char)c[4]) == 'e') {
+        } else if (may_group && digits_at(c + mark) == 3 &&
+                   tolower((unsigned char)c[mark + 3]) != 'e') {
+            c += mark - 1;
+        } else {
             return false;
         }
     }
@@ -209,7 +227,8 @@ static char find_decimal_mark(const Csv *csv)
 bool csv_number(Csv *csv, CsvCell cell, double *value)
 {
     if (!strpbrk(cell.text, ",."))
-        return parse_real(cell.text, strlen(cell.text), value);
+        return parse_real(cell.text, strlen(cell.text), value) ||
+               (csv->separator != ',' && parse_with_mark(cell.text, '.', value));
 
     char mark = evident_mark(cell.text);
     if (mark || !parse_with_mark(cell.text, '.', value))

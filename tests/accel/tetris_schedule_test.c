@@ -146,6 +146,16 @@ START_TEST(tables_are_read)
 }
 END_TEST
 
+START_TEST(a_table_may_have_titles_and_spaced_headings)
+{
+    const char *table =
+        "My network,,\n,,\nLayer,Type,Predecessors,Ifmaps,Ofmaps,Out H,Out W,Filter H,"
+        "filter-w,Stride\nc,conv,,2,3,4,5,6,7,1\n";
+
+    ck_assert_double_eq(cost_of(table, "tetris,batch=1", bypass).count[COST_OPS], 5040);
+}
+END_TEST
+
 typedef struct {
     const char *table, *message, *accel;
 } Fault;
@@ -213,6 +223,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, depthwise_channels_share_the_array);
     tcase_add_test(tests, sums_read_both_addends);
     tcase_add_test(tests, tiles_fetch_their_borders);
+    tcase_add_test(tests, a_table_may_have_titles_and_spaced_headings);
     tcase_add_loop_test(tests, tables_are_read, 0, COUNT_OF(tables));
     tcase_add_loop_test(tests, faults_are_located, 0, COUNT_OF(faults));
     tcase_add_test(tests, rebalancing_passes_through_both_published_engines);

@@ -49,7 +49,8 @@ static _Noreturn void reject_cell(const Csv *csv, CsvCell cell)
 {
     if (!*cell.text)
         source_reject(csv->source, cell.offset, "this cell is empty; every value must be given");
-    source_reject(csv->source, cell.offset, "'%.60s' is not a number", cell.text);
+    source_reject(csv->source, cell.offset,
+                  "'%.60s' is not a number; correct it, or remove its column", cell.text);
 }
 
 /* Moves to the first sample, and returns the column where its numbers start. */

@@ -7,6 +7,7 @@
 #include "support/number.h"
 #include "support/spelling.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -122,12 +123,21 @@ static SimAxis window_axis(int64_t output, int64_t filter, int64_t stride, int64
 
 /* nnc's tables */
 
+/* "Out H" and "out-h" are out_h. */
+static bool spells(const char *text, const char *name)
+{
+    for (; *text && *name; text++, name++)
+        if (*name == '_' ? !strchr("_- ", *text) : tolower((unsigned char)*text) != *name)
+            return false;
+    return *text == *name;
+}
+
 /* COLUMN_COUNT if it is none of ours. */
 static int column_named(const char *name)
 {
     int column = 0;
 
-    while (column < COLUMN_COUNT && strcasecmp(name, column_names[column]) != 0)
+    while (column < COLUMN_COUNT && !spells(name, column_names[column]))
         column++;
     return column;
 }
@@ -356,19 +366,51 @@ static void read_convolution_row(Reader *t)
     network_add(&t->network, layer);
 }
 
-/* False if there is no header. Cells hold semicolons, so the header alone tells the separator. */
-static bool open_table(Csv *csv, const Source *source)
-{
-    *csv = csv_open(source);
+typedef void RowReader(Reader *t);
 
+/* What reads the rows below this one, or NULL if it is no header. */
+static RowReader *reader_below(const Reader *t)
+{
+    const char *second = cell_at(t, 1).text;
+    int known = 0;
+
+    for (int i = 0; i < t->csv.cells.count; i++)
+        known += column_named(t->csv.cells.at[i].text) != COLUMN_COUNT;
+    if (strcasecmp(second, "M") == 0)
+        return read_product_row;
+    if (strncasecmp(second, "ifmap", 5) == 0 && column_named(second) == COLUMN_COUNT)
+        return read_convolution_row;
+    return known > 1 ? read_own_row : NULL;
+}
+
+/* Cells hold semicolons, so the header alone tells the separator. */
+static bool next_heading(Csv *csv, char separator)
+{
     size_t start = csv->next;
 
-    if (csv_next_row(csv) && csv->cells.count == 1) {
+    csv->separator = separator;
+    if (csv_next_row(csv) && csv->cells.count == 1 && strchr(csv->cells.at[0].text, ',')) {
         csv->separator = ',';
         csv->next = start;
-        csv_next_row(csv);
+        return csv_next_row(csv);
     }
-    return csv->cells.count > 0;
+    return csv->next > start && csv->cells.count > 0;
+}
+
+/* Moves past any titles to the header. Without one, the first row gets the blame. */
+static RowReader *open_table(Reader *t, const Source *source)
+{
+    enum { MOST_TITLES = 20 };
+    Csv start = t->csv = csv_open(source);
+
+    for (int row = 0; row < MOST_TITLES && next_heading(&t->csv, start.separator); row++)
+        if (reader_below(t))
+            return reader_below(t);
+    t->csv.next = start.next;
+    if (!next_heading(&t->csv, start.separator))
+        reject(IN_FILE(source->path),
+               "the table is empty; it needs a header and a row for each layer");
+    return read_own_row;
 }
 
 bool is_layer_table(const char *path, const char *bytes, size_t length)
@@ -393,18 +435,11 @@ bool is_layer_table(const char *path, const char *bytes, size_t length)
 TetrisNetwork parse_layer_table(const char *path, const char *bytes, size_t length)
 {
     Source source = source_decode(path, bytes, length);
-    void (*read_row)(Reader *) = read_own_row;
     Reader t = {0};
+    RowReader *read_row = open_table(&t, &source);
     bool computes = false;
 
-    if (!open_table(&t.csv, &source))
-        reject(IN_FILE(path), "the table is empty; it needs a header and a row for each layer");
-    if (strcasecmp(cell_at(&t, 1).text, "M") == 0)
-        read_row = read_product_row;
-    else if (strncasecmp(cell_at(&t, 1).text, "ifmap", 5) == 0 &&
-             strcasecmp(cell_at(&t, 1).text, column_names[COLUMN_IFMAPS]) != 0)
-        read_row = read_convolution_row;
-    else
+    if (read_row == read_own_row)
         read_header(&t);
     while (csv_next_row(&t.csv))
         read_row(&t);
