@@ -31,14 +31,18 @@ bool read_descriptor(int descriptor, Text *text, size_t limit)
 
     text_append(text, "", 0);
     while (text->length <= limit) {
-        ssize_t got = read(descriptor, chunk, sizeof chunk);
+        size_t room = text->capacity - text->length - 1;
+        ssize_t got = room ? read(descriptor, text->bytes + text->length, room)
+                           : read(descriptor, chunk, sizeof chunk);
 
         if (got == 0)
             break;
-        if (got > 0)
-            text_append(text, chunk, (size_t)got);
-        else if (errno != EINTR)
+        if (got < 0 && errno != EINTR)
             return false;
+        if (got > 0 && !room)
+            text_append(text, chunk, (size_t)got);
+        else if (got > 0)
+            text->bytes[text->length += (size_t)got] = '\0';
     }
     return true;
 }

@@ -14,9 +14,9 @@ struct ArenaBlock {
     _Alignas(max_align_t) char bytes[];
 };
 
-static _Noreturn void out_of_memory(void)
+void out_of_memory(void)
 {
-    reject(NULL, "out of memory");
+    reject(NULL, "out of memory; close other programs, raise 'ulimit -v', or use a smaller model");
 }
 
 /* Never zero, so that a null result always means failure. */
@@ -110,15 +110,20 @@ void *arena_copy(Arena *arena, const void *items, size_t count, size_t size)
 
 char *arena_format(Arena *arena, const char *format, ...)
 {
+    char start[256];
     va_list args;
 
     va_start(args, format);
-    char *string = format_string_v(format, args);
+    size_t size = (size_t)vsnprintf(start, sizeof start, format, args) + 1;
     va_end(args);
+    if (size <= sizeof start)
+        return arena_copy(arena, start, size, 1);
 
-    char *copy = arena_copy(arena, string, strlen(string) + 1, 1);
-    free(string);
-    return copy;
+    char *string = arena_allocate(arena, size, 1);
+    va_start(args, format);
+    (void)vsnprintf(string, size, format, args);
+    va_end(args);
+    return string;
 }
 
 void arena_free(Arena *arena)

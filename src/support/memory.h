@@ -10,6 +10,8 @@
 #define NEVER_NULL __attribute__((returns_nonnull))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
+_Noreturn void out_of_memory(void);
+
 /* These give zeroed memory, for free(). */
 NEVER_NULL void *allocate(size_t count, size_t size);
 #define NEW(Type) ((Type *)allocate(1, sizeof(Type)))

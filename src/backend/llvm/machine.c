@@ -2,6 +2,7 @@
 
 #include "support/diagnostic.h"
 
+#include <dlfcn.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Target.h>
@@ -19,8 +20,25 @@ static void on_fatal_error(const char *reason)
            reason);
 }
 
+/* The C API has no hook for a failed allocation, which would abort. These are the names of
+ * std::set_new_handler() and llvm::install_bad_alloc_error_handler(). */
+static void catch_failed_allocations(void)
+{
+    void (*on_new)(void (*)(void)), (*on_malloc)(void (*)(void), void *);
+    void *program = dlopen(NULL, RTLD_LAZY);
+
+    *(void **)&on_new = dlsym(program, "_ZSt15set_new_handlerPFvvE");
+    *(void **)&on_malloc =
+        dlsym(program, "_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_");
+    if (on_new)
+        on_new(out_of_memory);
+    if (on_malloc)
+        on_malloc(out_of_memory, NULL);
+}
+
 static void initialise(void)
 {
+    catch_failed_allocations();
     LLVMInitializeAllTargetInfos();
     LLVMInitializeAllTargets();
     LLVMInitializeAllTargetMCs();
