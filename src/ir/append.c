@@ -13,7 +13,11 @@ enum {
     LARGE_CONSTANT = 1 << 22,
     MAX_TOTAL_GROWTH = 64,
     /* About a second of the interpreter. Compiled code does longer sums faster. */
-    MAX_FOLDED_STEPS = 1 << 30
+    MAX_FOLDED_STEPS = 1 << 30,
+    /* What each byte of a given constant adds to the allowance. A quantizer needs about ten. */
+    ALLOWANCE_FACTOR = 32,
+    /* Shapes and indices fold beyond the allowance, since import must know them. */
+    TINY_CONSTANT = 1 << 8
 };
 
 void check_shape(const Builder *b, DType dtype, Shape shape)
@@ -65,10 +69,12 @@ static int64_t largest_source(const Value *v)
     return largest;
 }
 
-static bool worth_folding(const Value *v)
+static bool worth_folding(const Graph *graph, const Value *v)
 {
     int64_t operands = 0, count = shape_count(v->shape);
 
+    if (count > TINY_CONSTANT && graph->fold_allowance <= 0)
+        return false;
     for (int i = 0; i < v->arg_count; i++) {
         if (!is_const(v->arg[i]))
             return false;
@@ -82,13 +88,13 @@ static bool worth_folding(const Value *v)
 }
 
 /* NULL if the value has to be computed at run time, which is also when a bad index is reported. */
-static Tensor *fold(const Value *v)
+static Tensor *fold(const Graph *graph, const Value *v)
 {
     if (v->prim == PRIM_INPUT || v->prim == PRIM_CONST || v->prim == PRIM_SCAN)
         return NULL;
     if (shape_count(v->shape) == 0)
         return tensor_new(v->dtype, v->shape);
-    if (!worth_folding(v))
+    if (!worth_folding(graph, v))
         return NULL;
 
     Tensor **args = NEW_ARRAY(Tensor *, v->arg_count);
@@ -111,10 +117,14 @@ Value *append_value(Builder *b, Value draft)
 
     check_shape(b, draft.dtype, draft.shape);
 
-    Tensor *folded = fold(&draft);
+    Tensor *folded = fold(b->graph, &draft);
 
-    if (folded)
-        return build_const(b, folded);
+    if (folded) {
+        draft = (Value){PRIM_CONST, .dtype = draft.dtype, .shape = draft.shape, .tensor = folded};
+        b->graph->fold_allowance -= folded->owner ? 0 : (int64_t)tensor_bytes(folded);
+    } else if (is_const(&draft)) {
+        b->graph->fold_allowance += ALLOWANCE_FACTOR * (int64_t)tensor_bytes(draft.tensor);
+    }
 
     Value *v = arena_copy(arena, &draft, 1, sizeof draft);
 

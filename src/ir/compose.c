@@ -40,9 +40,23 @@ Value *build_identity(Builder *b, Reduction reduction, DType dtype)
     return build_const(b, identity);
 }
 
+enum { LONGEST_COUNTED_TABLE = 1 << 22, COUNTED_ROW = 1 << 12 };
+
+/* The sum of a column and a row, which is too large to fold. */
+static Value *long_iota(Builder *b, int64_t count)
+{
+    Value *rows = build_iota(b, I32, (count + COUNTED_ROW - 1) / COUNTED_ROW);
+    Value *starts = build_along_axis(b, build_with_number(b, OP_MUL, rows, COUNTED_ROW), 0, 2);
+    Value *grid = build_binary(b, OP_ADD, starts, build_iota(b, I32, COUNTED_ROW));
+
+    return build_slice(b, build_reshape(b, grid, SHAPE(shape_count(grid->shape))), 0, 0, count, 1);
+}
+
 Value *build_iota(Builder *b, DType dtype, int64_t count)
 {
     check_shape(b, dtype, SHAPE(count));
+    if (count > LONGEST_COUNTED_TABLE)
+        return build_cast(b, long_iota(b, count), dtype);
 
     Tensor *tensor = tensor_new(dtype, SHAPE(count));
 

@@ -4,7 +4,18 @@
 
 Graph *graph_new(void)
 {
-    return NEW(Graph);
+    Graph *graph = NEW(Graph);
+
+    graph->fold_allowance = INT64_MAX / 2;
+    return graph;
+}
+
+Graph *graph_new_for_import(void)
+{
+    Graph *graph = NEW(Graph);
+
+    graph->fold_allowance = 1 << 27;
+    return graph;
 }
 
 void value_release(Value *v)

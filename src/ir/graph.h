@@ -110,6 +110,7 @@ struct Graph {
     LIST(Value *) values;
     LIST(Port) inputs, outputs;
     Arena arena;
+    int64_t fold_allowance; /* the bytes that folding may yet make; other constants add to it */
 };
 
 #define FOR_EACH_VALUE(v, graph)                                                                   \
@@ -119,6 +120,9 @@ struct Graph {
          v = graph_value(graph, v->id - 1))
 
 NEVER_NULL Graph *graph_new(void);
+/* Folded constants last until a graph is pruned, and a model could order them without end. So this
+ * graph has a limited allowance. A pass folds only a few for each value, and needs no limit. */
+NEVER_NULL Graph *graph_new_for_import(void);
 void graph_free(Graph *graph);
 void graph_add_output(Graph *graph, const char *name, Value *value);
 /* Frees what a value that is leaving its graph holds: a tensor, or a body. */

@@ -38,10 +38,18 @@ Value *rewrite_copy(Rewriter *rw, const Value *v)
         return rewritten(rw, v);
 
     Value **args = ARENA_ARRAY(&rw->b.graph->arena, Value *, v->arg_count);
+    int64_t allowance = rw->b.graph->fold_allowance;
+    bool left_unfolded = true;
 
-    for (int i = 0; i < v->arg_count; i++)
+    for (int i = 0; i < v->arg_count; i++) {
         args[i] = rewritten(rw, v->arg[i]);
-    return rw->image[v->id] = build_like(rewrite_at(rw, v), v, args);
+        left_unfolded &= is_const(v->arg[i]);
+    }
+    if (left_unfolded)
+        rw->b.graph->fold_allowance = 0;
+    rw->image[v->id] = build_like(rewrite_at(rw, v), v, args);
+    rw->b.graph->fold_allowance = allowance;
+    return rw->image[v->id];
 }
 
 Graph *rewrite_end(Rewriter *rw)

@@ -159,6 +159,22 @@ START_TEST(failures_leave_files_as_they_were)
 }
 END_TEST
 
+/* Folded, these would take 1.6 GB and 200 MB. */
+START_TEST(small_models_expand_no_huge_constants)
+{
+    assert_shell("echo 'g (int32[1] x) => (y) <int32 a={0}, int32 b={400000000}, int32 c={1}> "
+                 "{ r = Range(a, b, c) y = Gather(r, x) }' >range && nnc range -o a.c && "
+                 "test $(wc -c <a.c) -lt 2000000 && echo 4194306 >i && nnc run range i",
+                 0, "y: int32 1\n4194306");
+    assert_shell("{ echo 'g (int64[1] x) => (y) <double one={2}, int64[1] n={65536}> "
+                 "{ c = Expand(one, n) t0 = Identity(c)'; "
+                 "for i in $(seq 399); do echo \"t$i = Add(t$((i - 1)), c)\"; done; "
+                 "echo 'y = Gather(t399, x) }'; } >chain && nnc chain --emit=ir -o a.ir && "
+                 "grep -m1 ' = add' a.ir && echo 7 >i && nnc run chain i",
+                 0, "add\ny: double 1\n800");
+}
+END_TEST
+
 START_TEST(outputs_keep_links_and_modes)
 {
     assert_shell("echo old >real && chmod 640 real && ln -s real a.ll && nnc tiny.json -o a.ll && "
@@ -231,6 +247,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, wrong_usage_is_explained, 0, COUNT_OF(usage));
     tcase_add_loop_test(tests, commands_give_the_expected_results, 0, COUNT_OF(commands));
     tcase_add_loop_test(tests, failures_leave_files_as_they_were, 0, COUNT_OF(failures));
+    tcase_add_test(tests, small_models_expand_no_huge_constants);
     tcase_add_test(tests, outputs_keep_links_and_modes);
     tcase_add_test(tests, make_reads_the_depfile);
     tcase_add_test(tests, man_page_and_completion_follow_the_help);

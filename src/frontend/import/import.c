@@ -187,7 +187,7 @@ Graph *import_model(const Model *model, const ImportOptions *options)
     check_operators(model, false);
 
     Importer importer = {.model = model};
-    Builder b = {.graph = graph_new()};
+    Builder b = {.graph = graph_new_for_import()};
     Signature s = {.model = model,
                    .options = options ? options : &defaults,
                    .scope = main_scope(&importer, &b)};

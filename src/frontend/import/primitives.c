@@ -338,7 +338,7 @@ static void build_leaves(Builder *b, NameTable *names, const ModelGraph *source)
 
 static Graph *build_graph(const ModelGraph *source)
 {
-    Builder b = {.graph = graph_new()};
+    Builder b = {.graph = graph_new_for_import()};
     NameTable names = {0};
 
     build_leaves(&b, &names, source);

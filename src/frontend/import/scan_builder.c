@@ -7,7 +7,7 @@
 
 ScanBuilder scan_begin(Builder *outer)
 {
-    ScanBuilder s = {.outer = outer, .b = {graph_new(), outer->origin}};
+    ScanBuilder s = {.outer = outer, .b = {graph_new_for_import(), outer->origin}};
 
     s.trip = build_input(&s.b, "trip", I64, SCALAR_SHAPE);
     return s;
