@@ -3,6 +3,7 @@
 #include "backend/llvm/jit.h"
 #include "cli/lossy.h"
 #include "passes/exact/optimise.h"
+#include "passes/exact/passes.h"
 #include "passes/fixed/bnn.h"
 #include "passes/fixed/fixed_point.h"
 #include "passes/fixed/format.h"
@@ -44,8 +45,10 @@ void round_for_engine(Job *job)
 
     const Origin *model = IN_FILE(job->options->model);
     const Samples *samples = job_samples(job);
+    Graph *simplified = simplify(job->graph);
 
-    job->bnn = bnn_from_graph(job->graph, model);
+    job->bnn = bnn_from_graph(simplified, model);
+    graph_free(simplified);
     bnn_round(job->bnn, samples ? largest_magnitude(samples->data) : USUAL_INPUT_LIMIT);
     job_replace_graph(job, bnn_graph(job->bnn, job->graph));
 

@@ -186,7 +186,7 @@ static const struct {
     {CONV("8", "[c] y = Conv(x, w)"), "--hls-arch=engine", 1, "node 'c'...3x3"},
     {CONV("8", "[c] y = " PADDED "(x, real)"), "--hls-arch=engine", 1,
      "node 'c'...weights are not binary"},
-    {CONV("8", "c = " PADDED "(x, w)  [r] y = Relu(c)"), "--hls-arch=engine", 1,
+    {CONV("8", "c = " PADDED "(x, w)  [r] y = Exp(c)"), "--hls-arch=engine", 1,
      "node 'r'...only batch norm"},
     {CONV("6", "[c] c = " PADDED "(x, w)  s = Sign(c)  f = Flatten(s)  y = MatMul(f, d6)"),
      "--hls-arch=engine", 1, "node 'c'...8, 16 or 32 wide, not 6"},

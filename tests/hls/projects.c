@@ -20,7 +20,8 @@ static const char mixed_model[] =
     " float[66,66,3,3] w1 = {~39204}, float[6,66,1,1] w2 = {#396}, float[24,5] w3 = {~120},"
     " float[1,4,3,2] g1 = {#24}, float[2,6,2,1] g2 = {#24}> {"
     "  s = BipolarQuant(x, one)  c1 = Conv <pads = [1,1,1,1]> (s, w1)  sum = Add(c1, s)"
-    "  [join] t = Sign(sum)  c2 = Conv(t, w2)  q = Quant <signed = 1, narrow = 0> (c2, one, zero, three)"
+    "  [join] t = Sign(sum)  c2 = Conv(t, w2)  q = Quant <signed = 1, narrow = 0> (c2, one, zero, "
+    "three)"
     "  p = MaxPool <kernel_shape = [3,2], strides = [2,2]> (q)  f = Flatten(p)"
     "  scores = MatMul(f, w3)  top, best = TopK(scores, two)  train = nnc.TTMatMul(f, g1, g2) }";
 

@@ -33,6 +33,7 @@ struct Norm {
     Norm(uint64_t word, int shift)
         : k(int16_t(word)), h(int16_t(word >> 16) * (int64_t(1) << shift))
     {
+#pragma HLS inline
     }
 
     int64_t of(int32_t sum) const
@@ -55,19 +56,21 @@ struct Norm {
 };
 
 // Successive maps lie in successive banks, so that each convolver reads a bank of its own.
-template <int Banks, int Depth> struct MapWriter {
-    uint64_t (&banks)[Banks][Depth];
+// It holds no reference to the buffers, since synthesis refuses a pointer to a pointer.
+struct MapWriter {
+    int side;  // the buffer to write; the layer reads the other
     int order; // of the next layer's maps
     uint64_t word;
     int bits, words;
 
-    void append(uint64_t more, int count)
+    template <int Banks, int Depth>
+    void append(uint64_t (&buffers)[2][Banks][Depth], uint64_t more, int count)
     {
 #pragma HLS inline
         const int map = words >> order;
 
         word |= more << bits;
-        banks[map % Banks][(map / Banks << order) + (words - (map << order))] = word;
+        buffers[side][map % Banks][(map / Banks << order) + (words - (map << order))] = word;
         bits += count;
         if (bits == 64) {
             word = 0;
@@ -77,7 +80,8 @@ template <int Banks, int Depth> struct MapWriter {
     }
 
     // The greatest of four sums passes if any does, or where k is negative, if all do.
-    void append_lines(uint64_t lines, const Layer &layer, const Norm &norm)
+    template <class Buffers>
+    void append_lines(Buffers &buffers, uint64_t lines, const Layer &layer, const Norm &norm)
     {
 #pragma HLS inline
         uint64_t pooled = 0;
@@ -89,15 +93,15 @@ template <int Banks, int Depth> struct MapWriter {
 
             pooled |= uint64_t(norm.k < 0 ? four == 15 : four != 0) << block;
         }
-        append(layer.pools ? pooled : lines, layer.pools ? 16 : 64);
+        append(buffers, layer.pools ? pooled : lines, layer.pools ? 16 : 64);
     }
 };
 
 // The first layer: a line buffer of fixed-point pixels, and sign inversions for multiplications. It
 // makes one bit a cycle. A row and a column of zeros after each map are also the next one's border.
-template <int Width, class Pixel, class Weights, class Writer>
+template <int Width, class Pixel, class Weights, class Buffers>
 void first_convolution(const Layer &layer, hls::stream<Pixel> &input, hls::stream<Weights> &weights,
-                       Writer &out)
+                       Buffers &buffers, MapWriter out)
 {
     static Pixel image[Width * Width];
     const Pixel zero = {0};
@@ -133,7 +137,7 @@ void first_convolution(const Layer &layer, hls::stream<Pixel> &input, hls::strea
             if (row > 0 && column > 0) {
                 word = word >> 1 | uint64_t(norm.of(sum) >= 0) << 63;
                 if (wraps(bit, 64))
-                    out.append_lines(word, layer, norm);
+                    out.append_lines(buffers, word, layer, norm);
             }
             row += wraps(column, Width + 1);
         }
@@ -172,6 +176,8 @@ struct LineBuffer {
     void shift_in(uint64_t word, int width, bool is_first, bool is_last)
     {
 #pragma HLS inline
+#pragma HLS array_partition variable = rows complete dim = 0
+#pragma HLS array_partition variable = present complete dim = 0
         if (width == 8)
             select_bits<8>(word, is_first, is_last);
         else if (width == 16)
@@ -200,33 +206,37 @@ struct LineBuffer {
 // Adds up one output map. Each convolver takes a word a cycle, and works one word behind, so maps
 // follow each other without a gap.
 template <int Convolvers, int Depth, class Weights>
-void convolve_maps(const Layer &layer, const uint64_t (&in)[Convolvers][Depth],
+void convolve_maps(const Layer &layer, const uint64_t (&in)[2][Convolvers][Depth], int side,
                    hls::stream<Weights> &weights, int16_t (&sums)[MOST_MAP_WORDS][64])
 {
     const int words = 1 << map_order(layer.width);
     const int trips = (layer.inputs + Convolvers - 1) / Convolvers * words;
-    LineBuffer buffers[Convolvers] = {};
-#pragma HLS array_partition variable = buffers complete
+    LineBuffer lines[Convolvers] = {};
+#pragma HLS array_partition variable = lines complete
+    int16_t latest[64] = {};
+#pragma HLS array_partition variable = latest complete
     Weights filters = {0};
     int word = 0, first_map = 0, filter = 0;
 
     for (int trip = 0; trip <= trips; trip++) {
 #pragma HLS loop_tripcount max = Depth
 #pragma HLS pipeline II = 1
+        // Maps of one word keep their sums in `latest`, and all others have at least four words.
+#pragma HLS dependence variable = sums inter RAW distance = 4 true
         for (int c = 0; c < Convolvers; c++)
-            buffers[c].shift_in(trip < trips ? in[c][trip] : 0, layer.width, word == 0,
-                                word == words - 1);
+            lines[c].shift_in(trip < trips ? in[side][c][trip] : 0, layer.width, word == 0,
+                              word == words - 1);
         if (trip == 0)
             continue;
         if (word == 0 && filter == 0)
             filters = weights.read();
         for (int pixel = 0; pixel < 64; pixel++) {
-            int sum = first_map ? sums[word][pixel] : 0;
+            int sum = !first_map ? 0 : words == 1 ? latest[pixel] : sums[word][pixel];
 
             for (int c = 0; c < Convolvers; c++)
                 if (first_map + c < layer.inputs)
-                    sum += buffers[c].convolve(pixel, filters.field(c) >> 9 * filter & 0x1ff);
-            sums[word][pixel] = int16_t(sum);
+                    sum += lines[c].convolve(pixel, filters.field(c) >> 9 * filter & 0x1ff);
+            sums[word][pixel] = latest[pixel] = int16_t(sum);
         }
         if (wraps(word, words)) {
             first_map += Convolvers;
@@ -235,9 +245,9 @@ void convolve_maps(const Layer &layer, const uint64_t (&in)[Convolvers][Depth],
     }
 }
 
-template <int Convolvers, int Depth, class Weights, class Writer>
-void binary_convolution(const Layer &layer, const uint64_t (&in)[Convolvers][Depth],
-                        hls::stream<Weights> &weights, Writer &out)
+template <class Weights, class Buffers>
+void binary_convolution(const Layer &layer, hls::stream<Weights> &weights, Buffers &buffers,
+                        MapWriter out)
 {
     int16_t sums[MOST_MAP_WORDS][64];
 #pragma HLS array_partition variable = sums complete dim = 2
@@ -246,7 +256,7 @@ void binary_convolution(const Layer &layer, const uint64_t (&in)[Convolvers][Dep
         const Norm norm(weights.read().field(0), layer.shift);
         const int step = norm.step();
 
-        convolve_maps(layer, in, weights, sums);
+        convolve_maps(layer, buffers, 1 - out.side, weights, sums);
         for (int word = 0; word < 1 << map_order(layer.width); word++) {
 #pragma HLS loop_tripcount max = MOST_MAP_WORDS
 #pragma HLS pipeline II = 1
@@ -255,15 +265,15 @@ void binary_convolution(const Layer &layer, const uint64_t (&in)[Convolvers][Dep
             for (int pixel = 0; pixel < 64; pixel++)
                 lines |= uint64_t((norm.k < 0 ? -sums[word][pixel] : sums[word][pixel]) >= step)
                          << pixel;
-            out.append_lines(lines, layer, norm);
+            out.append_lines(buffers, lines, layer, norm);
         }
     }
 }
 
 // Each output takes a word with k and h, and then a word of weights for each row of the banks.
-template <int Banks, int Depth, class Weights, class Writer>
-void binary_dense(const Layer &layer, bool is_last, const uint64_t (&in)[Banks][Depth],
-                  hls::stream<Weights> &weights, Writer &out, hls::stream<Score> &scores)
+template <int Banks, int Depth, class Weights>
+void binary_dense(const Layer &layer, bool is_last, hls::stream<Weights> &weights,
+                  uint64_t (&buffers)[2][Banks][Depth], MapWriter out, hls::stream<Score> &scores)
 {
     const int rows = (layer.inputs + 64 * Banks - 1) / (64 * Banks);
     uint64_t head = 0;
@@ -271,6 +281,8 @@ void binary_dense(const Layer &layer, bool is_last, const uint64_t (&in)[Banks][
 
     for (int trip = 0; trip < layer.outputs * (rows + 1); trip++) {
 #pragma HLS pipeline II = 1
+        // It reads one buffer and writes the other.
+#pragma HLS dependence variable = buffers inter false
         const Weights word = weights.read();
 
         if (step == 0) {
@@ -281,7 +293,8 @@ void binary_dense(const Layer &layer, bool is_last, const uint64_t (&in)[Banks][
             const int left = layer.inputs - 64 * ((step - 1) * Banks + bank);
 
             if (step > 0 && left > 0)
-                sum -= 2 * popcount((in[bank][step - 1] ^ word.field(bank)) & low_bits(left));
+                sum -= 2 * popcount((buffers[1 - out.side][bank][step - 1] ^ word.field(bank)) &
+                                    low_bits(left));
         }
         if (!wraps(step, rows + 1))
             continue;
@@ -291,7 +304,7 @@ void binary_dense(const Layer &layer, bool is_last, const uint64_t (&in)[Banks][
         if (is_last)
             scores.write(Score{uint64_t(y)});
         else
-            out.append(y >= 0, 1);
+            out.append(buffers, y >= 0, 1);
     }
 }
 
@@ -308,15 +321,14 @@ void engine(const Layer (&layers)[Layers], hls::stream<Pixel> &input, hls::strea
 
     for (int l = 0; l < Layers; l++) {
         const bool is_last = l == Layers - 1;
-        MapWriter<banks, depth> out = {buffers[l % 2], is_last ? 0 : map_order(layers[l + 1].width),
-                                       0, 0, 0};
+        const MapWriter out = {l % 2, is_last ? 0 : map_order(layers[l + 1].width), 0, 0, 0};
 
         if (l == 0)
-            first_convolution<Width>(layers[l], input, weights, out);
+            first_convolution<Width>(layers[l], input, weights, buffers, out);
         else if (layers[l].width)
-            binary_convolution(layers[l], buffers[1 - l % 2], weights, out);
+            binary_convolution(layers[l], weights, buffers, out);
         else
-            binary_dense(layers[l], is_last, buffers[1 - l % 2], weights, out, scores);
+            binary_dense(layers[l], is_last, weights, buffers, out, scores);
     }
 }
 

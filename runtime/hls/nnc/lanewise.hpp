@@ -46,6 +46,7 @@ void reduce(hls::stream<In> &in, hls::stream<Out> &out, Out (&partial)[Folds])
 
     for (int trip = 0; trip < Words; trip++) {
 #pragma HLS pipeline II = Interval style = flp
+#pragma HLS dependence variable = partial inter RAW distance = Folds true
         const In word = in.read();
         Out result = partial[fold];
 

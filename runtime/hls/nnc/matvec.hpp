@@ -113,12 +113,12 @@ void matvec(hls::stream<In> &in, hls::stream<Out> &out, const uint64_t (&weights
 
     for (int trip = 0; trip < Vectors * Passes * Folds; trip++) {
 #pragma HLS pipeline II = Interval style = flp
-        In &word = vector[Passes > 1 ? fold : 0];
+        const In word = pass == 0 ? in.read() : vector[Passes > 1 ? fold : 0];
         uint64_t row[Pieces];
 #pragma HLS array_partition variable = row complete
 
-        if (pass == 0)
-            word = in.read();
+        if (pass == 0 && Passes > 1)
+            vector[fold] = word;
         for (int p = 0; p < Pieces; p++) {
 #pragma HLS unroll
             row[p] = weights[tile / tiles_per_row][p] >> tile % tiles_per_row * tile_bits;

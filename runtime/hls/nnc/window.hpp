@@ -82,6 +82,8 @@ void window(hls::stream<In> &in, hls::stream<Out> &out, In (&ring)[Depth],
     }
     for (int trip = 0; trip < Trips; trip++) {
 #pragma HLS pipeline II = 1 style = flp
+        // A trip reads the word that it writes only through `newest`.
+#pragma HLS dependence variable = ring intra false
         const bool inside = cursor.is_inside(axes);
 
         if (cursor.is_done || (inside && cursor.address >= received)) {

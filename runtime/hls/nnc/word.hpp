@@ -12,6 +12,7 @@ namespace nnc
 
 template <class To, class From> To bitcast(From from)
 {
+#pragma HLS inline
     union {
         From from;
         To to;
@@ -56,6 +57,7 @@ template <int Bits, bool IsSigned, int64_t Offset = 0, int64_t Step = 1> struct 
 
     static Value decode(uint64_t field)
     {
+#pragma HLS inline
         int64_t extended = int64_t(field << (64 - Bits)) >> (64 - Bits);
 
         return Offset + Step * (IsSigned ? extended : int64_t(field));
@@ -63,6 +65,7 @@ template <int Bits, bool IsSigned, int64_t Offset = 0, int64_t Step = 1> struct 
 
     static uint64_t encode(Value value)
     {
+#pragma HLS inline
         return uint64_t(value - Offset) / Step;
     }
 };
@@ -77,11 +80,13 @@ template <class T, class Field> struct Real {
 
     static Value decode(uint64_t field)
     {
+#pragma HLS inline
         return bitcast<T>(Field(field));
     }
 
     static uint64_t encode(Value value)
     {
+#pragma HLS inline
         return bitcast<Field>(value);
     }
 };
@@ -99,21 +104,25 @@ template <class LaneCode, int Lanes> struct Word {
 
     uint64_t field(int lane) const
     {
+#pragma HLS inline
         return bits.range((lane + 1) * Code::bits - 1, lane * Code::bits).to_uint64();
     }
 
     void set_field(int lane, uint64_t field)
     {
+#pragma HLS inline
         bits.range((lane + 1) * Code::bits - 1, lane * Code::bits) = (unsigned long long)field;
     }
 
     Value get(int lane) const
     {
+#pragma HLS inline
         return Code::decode(field(lane));
     }
 
     void set(int lane, Value value)
     {
+#pragma HLS inline
         set_field(lane, Code::encode(value));
     }
 };

@@ -170,13 +170,18 @@ static Sweep sweep_operand(Operand x, const Access *access, Shape shape, Shape r
     return sweep;
 }
 
+/* The result takes the order `wanted` if it can; with NULL, the one that needs the least buffer. */
 static Flow lower_view(Lowering *lw, const Origin *origin, Operand x, const Access *access,
-                       Shape shape)
+                       Shape shape, const Order *wanted)
 {
     Sweep sweep = sweep_operand(x, access, shape, SCALAR_SHAPE, NULL, NULL);
     Flow source = stream_for(lw, origin, flow_of(lw, x.value), &sweep);
 
     sweep_sort(&sweep);
+    if (wanted)
+        sweep_follow(&sweep, wanted);
+    else
+        sweep_place_repeats(&sweep);
 
     Flow flow = add_window(lw->design, origin, &source, sweep, x.fill);
     flow.order = sweep_result_order(&sweep);
@@ -296,9 +301,7 @@ static int add_term(Function *f, Term term)
 
 static int input_term(Lowering *lw, Function *f, const Value *x, Flow flow)
 {
-    if (f->inputs.count)
-        flow = in_order(lw, f->root->origin, &flow, &f->order);
-    f->order = flow.order;
+    flow = in_order(lw, f->root->origin, &flow, &f->order);
     LIST_PUSH(f->inputs, flow.stream);
     return add_term(f, new_term(lw, TERM_INPUT, x, x->shape));
 }
@@ -318,8 +321,9 @@ static int argument_term(Lowering *lw, Function *f, const Value *v, int i)
 
         for (int axis = 0; axis < v->shape.rank; axis++)
             spread.step[axis] = x->shape.dim[axis] > 1;
-        return input_term(lw, f, x,
-                          lower_view(lw, v->origin, (Operand){.value = x}, &spread, v->shape));
+        return input_term(
+            lw, f, x,
+            lower_view(lw, v->origin, (Operand){.value = x}, &spread, v->shape, &f->order));
     }
     if (p->term_owner != f->root) {
         p->term = input_term(lw, f, x, *flow_of(lw, x));
@@ -328,10 +332,25 @@ static int argument_term(Lowering *lw, Function *f, const Value *v, int i)
     return p->term;
 }
 
+/* That of the first input which is not broadcast, since the others are cheaper to reorder. */
+static Order function_order(Lowering *lw, const Value *root)
+{
+    for (const Value *v = lw->plan[root->id].first_member; v; v = lw->plan[v->id].next_member) {
+        for (int i = 0; i < v->arg_count; i++) {
+            const Value *x = v->arg[i];
+
+            if (!is_const(x) && lw->plan[x->id].root != root &&
+                shape_count(x->shape) == shape_count(v->shape))
+                return flow_of(lw, x)->order;
+        }
+    }
+    return lw->wanted[root->id];
+}
+
 static Flow lower_elementwise(Lowering *lw, const Value *root)
 {
     int64_t count = shape_count(root->shape);
-    Function f = {root, .order = order_row_major(count)};
+    Function f = {root, .order = function_order(lw, root)};
     Flow flow = {.dtype = root->dtype, .levels = lw->levels[root->id]};
 
     for (const Value *v = lw->plan[root->id].first_member; v; v = lw->plan[v->id].next_member) {
@@ -365,9 +384,10 @@ static Flow lower_value(Lowering *lw, const Value *v)
     case PRIM_RESHAPE:
         return lower_elementwise(lw, v);
     case PRIM_VIEW:
-        return lower_view(lw, v->origin, operand_of(v->arg[0]), &v->nest->access[0], v->shape);
+        return lower_view(lw, v->origin, operand_of(v->arg[0]), &v->nest->access[0], v->shape,
+                          NULL);
     case PRIM_PAD:
-        return lower_view(lw, v->origin, operand_of(v), &whole, v->shape);
+        return lower_view(lw, v->origin, operand_of(v), &whole, v->shape, NULL);
     case PRIM_CONCAT:
         return lower_concat(lw, v);
     case PRIM_REDUCE:

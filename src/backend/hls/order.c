@@ -210,16 +210,49 @@ static bool is_further_out(const SweepLoop *a, const SweepLoop *b)
     return a->role != b->role ? a->role < b->role : llabs(a->stride) > llabs(b->stride);
 }
 
+/* Swaps loop l with the one outside it. */
+static void move_out(Sweep *sweep, int l)
+{
+    SweepLoop loop = sweep->loop[l];
+
+    sweep->loop[l] = sweep->loop[l - 1];
+    sweep->loop[l - 1] = loop;
+}
+
 void sweep_sort(Sweep *sweep)
 {
-    for (int l = 1; l < sweep->count; l++) {
-        SweepLoop loop = sweep->loop[l];
-        int at = l;
+    for (int l = 1; l < sweep->count; l++)
+        for (int at = l; at > 0 && is_further_out(&sweep->loop[at], &sweep->loop[at - 1]); at--)
+            move_out(sweep, at);
+}
 
-        for (; at > 0 && is_further_out(&loop, &sweep->loop[at - 1]); at--)
-            sweep->loop[at] = sweep->loop[at - 1];
-        sweep->loop[at] = loop;
-    }
+static bool is_next_in_result(const SweepLoop *outer, const SweepLoop *inner)
+{
+    return outer->result_stride == inner->result_stride * inner->extent;
+}
+
+void sweep_place_repeats(Sweep *sweep)
+{
+    for (int l = 1; l < sweep->count; l++)
+        for (int at = l; at > 0 && !sweep->loop[at].stride &&
+                         !is_next_in_result(&sweep->loop[at - 1], &sweep->loop[at]);
+             at--)
+            move_out(sweep, at);
+}
+
+static bool comes_first(const Order *result, const SweepLoop *a, const SweepLoop *b)
+{
+    int a_digit = digit_at(result, a->result_stride), b_digit = digit_at(result, b->result_stride);
+
+    return a_digit != b_digit ? a_digit < b_digit : a->result_stride > b->result_stride;
+}
+
+void sweep_follow(Sweep *sweep, const Order *result)
+{
+    for (int l = 1; l < sweep->count; l++)
+        for (int at = l; at > 0 && comes_first(result, &sweep->loop[at], &sweep->loop[at - 1]);
+             at--)
+            move_out(sweep, at);
 }
 
 void sweep_merge(Sweep *sweep)

@@ -195,7 +195,11 @@ static void add_testbench(Writer *w)
         text_print(&out, "    std::vector<%s> y%d(%" PRId64 ");\n",
                    dtype_c_name(graph->outputs.at[i].value->dtype), i,
                    shape_count(graph->outputs.at[i].value->shape));
-    text_print(&out, "    bool passes = true;\n\n    %s_run(", w->options->prefix);
+    text_print(&out,
+               "    bool passes = true;\n\n    // The second run starts from what the first left "
+               "in the buffers.\n"
+               "    for (int run = 0; run < 2; run++)\n        %s_run(",
+               w->options->prefix);
     for (int i = 0; i < graph->inputs.count; i++)
         text_print(&out, "x%d.data(), ", i);
     for (int i = 0; i < graph->outputs.count; i++)
@@ -225,9 +229,19 @@ void hls_add_vectors(HlsProject *project, const Graph *graph, Tensor *const *inp
         add_vector(project, "output", i, outputs[i]);
 }
 
+static void print_cell(Text *out, int64_t count)
+{
+    if (count)
+        text_print(out, " %" PRId64, count);
+    text_print(out, " |");
+}
+
 static void print_cost_cells(Text *out, HlsResources cost)
 {
-    text_print(out, " %" PRId64 " | %" PRId64 " | %" PRId64 " |\n", cost.lut, cost.bram, cost.dsp);
+    print_cell(out, cost.lut);
+    print_cell(out, cost.bram);
+    print_cell(out, cost.dsp);
+    text_print(out, "\n");
 }
 
 static void print_estimates(Writer *w, Text *out)
@@ -241,8 +255,10 @@ static void print_estimates(Writer *w, Text *out)
                "|---|---|--:|--:|--:|--:|--:|--:|\n",
                p->latency, p->interval, 1e9 / w->options->clock_ns / (double)p->interval);
     for (const HlsUnit *u = p->units.at; u < p->units.at + p->units.count; u++) {
-        text_print(out, "| `%s` | %s | %" PRId64 " | %" PRId64 " | %" PRId64 " |", u->name, u->work,
-                   u->in_lanes, u->out_lanes, u->cycles);
+        text_print(out, "| `%s` | %s |", u->name, u->work);
+        print_cell(out, u->in_lanes);
+        print_cell(out, u->out_lanes);
+        print_cell(out, u->cycles);
         print_cost_cells(out, u->cost);
     }
     text_print(out, "| Total, with FIFOs and control | | | | |");

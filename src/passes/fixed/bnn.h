@@ -14,8 +14,8 @@ typedef struct {
     int64_t width; /* of the maps; 0 if dense */
     bool pools;    /* the sums, to their maximum in each 2x2 block */
     Tensor *signs; /* int8 [outputs, inputs] or [outputs, inputs, 3, 3] */
-    /* For each output. Once rounded, they are whole and y = (k * sum + (h << shift)) * 2^exponent.
-     */
+    /* For each output. Once rounded, they are whole and y = (k * sum + (h << shift)) * 2^exponent,
+     * or has the sign of that where only the sign is passed on. */
     double *k, *h;
     int shift, exponent;
 } BnnLayer;
@@ -26,7 +26,7 @@ typedef struct {
     Arena arena;
 } Bnn;
 
-/* For a graph as imported. Rejects, naming the node, what does not have this form. */
+/* For a graph as imported or simplified. Rejects, naming the node, what does not have this form. */
 Bnn *bnn_from_graph(const Graph *graph, const Origin *model);
 /* Rounds the input to BNN_INPUT_BITS, saturating beyond `input_limit`, and k and h to
  * BNN_NORM_BITS. */

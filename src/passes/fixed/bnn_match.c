@@ -8,6 +8,7 @@
 /* With y = k * sum + h, a value is y itself or, once stepped, y >= 0 ? high : low. */
 typedef struct {
     double k, h;
+    double least, most; /* to which y is clamped, as by a hard tanh */
     Scalar low, high;
     bool is_negated; /* `sum` is of the negated weights, so that pooling takes a maximum */
 } Channel;
@@ -59,8 +60,23 @@ static Scalar channel_constant(const Value *v, const Value *constant, int64_t ch
 
 static void scale_channel(Channel *channel, double factor, double offset)
 {
+    double least = channel->least * factor + offset, most = channel->most * factor + offset;
+
     channel->k *= factor;
     channel->h = channel->h * factor + offset;
+    if (factor == 0) {
+        channel->least = -INFINITY;
+        channel->most = INFINITY;
+    } else {
+        channel->least = fmin(least, most);
+        channel->most = fmax(least, most);
+    }
+}
+
+static void clamp_channel(Channel *channel, double (*pick)(double, double), double limit)
+{
+    channel->least = pick(channel->least, limit);
+    channel->most = pick(channel->most, limit);
 }
 
 /* y becomes `direction` * (y - level), and the value tells whether that is below 0. */
@@ -82,13 +98,17 @@ static bool follow_affine(const Value *v, int side, double c, Channel *channel)
     else if (op == OP_LT || op == OP_LE)
         step_channel(channel, op == OP_LT ? direction : -direction, c, op == OP_LT);
     else if (op == OP_SIGN)
-        *channel = (Channel){channel->k, channel->h, {.f = -1}, {.f = 1}, channel->is_negated};
+        *channel = (Channel){channel->k, channel->h, channel->least,     channel->most,
+                             {.f = -1},  {.f = 1},   channel->is_negated};
+    else if (op == OP_MIN || op == OP_MAX)
+        clamp_channel(channel, op == OP_MIN ? fmin : fmax, c);
     else if (op == OP_ADD || op == OP_SUB)
         scale_channel(channel, op == OP_SUB ? direction : 1, op == OP_SUB ? -direction * c : c);
     else if (op == OP_MUL || op == OP_NEG || (op == OP_DIV && side == 0))
         scale_channel(channel, op == OP_NEG ? -1 : op == OP_DIV ? 1 / c : c, 0);
     else if (op != OP_CAST || !dtype_is_float(v->dtype))
-        refuse(v, "between two layers it takes only batch norm, 2x2 max pooling and a sign");
+        refuse(v,
+               "between two layers it takes only batch norm, a clip, 2x2 max pooling and a sign");
     return v->prim == PRIM_THRESHOLD || op == OP_SIGN || scalar_op_compares(op);
 }
 
@@ -111,7 +131,8 @@ static void follow_stepped(const Matcher *m, const Value *v, int64_t channels, i
 static const Form *form_of(const Matcher *m, const Value *user, const Value *x)
 {
     if (!m->forms[x->id].channels)
-        refuse(user, "the input must go straight into a convolution, and padding into a layer");
+        refuse(user, x->prim == PRIM_PAD ? "only a convolution may follow padding"
+                                         : "the model's input must go straight into a convolution");
     return &m->forms[x->id];
 }
 
@@ -197,6 +218,13 @@ static Form follow_pool(Matcher *m, Value *v)
     return form;
 }
 
+static bool is_clamp_harmless(const Form *form, const Channel *channel)
+{
+    if (form->step)
+        return channel->least < 0 && channel->most > 0;
+    return channel->least == -INFINITY && channel->most == INFINITY;
+}
+
 static void finish_layer(Matcher *m, const Value *user, const Form *form)
 {
     BnnLayer *layer = &m->bnn->layers.at[form->layer];
@@ -209,6 +237,8 @@ static void finish_layer(Matcher *m, const Value *user, const Form *form)
     for (int64_t c = 0; c < layer->outputs; c++) {
         layer->k[c] = form->channels[c].k;
         layer->h[c] = form->channels[c].h;
+        if (!is_clamp_harmless(form, &form->channels[c]))
+            refuse(user, "a clip may come only before a sign, and must keep that sign");
         if (!isfinite(layer->k[c] + layer->h[c]))
             refuse(user, "the batch norm before it is not finite");
         for (int64_t i = c * fan_in; form->channels[c].is_negated && i < (c + 1) * fan_in; i++)
@@ -270,7 +300,7 @@ static Form start_layer(Matcher *m, Value *v)
                 refuse(v, "its weights are not binary");
             ((int8_t *)signs->data)[i] = w < 0 ? -1 : 1;
         }
-        form.channels[c].k = size * input_size;
+        form.channels[c] = (Channel){size * input_size, .least = -INFINITY, .most = INFINITY};
     }
     tensor_release(weights);
     LIST_PUSH(m->bnn->layers,

@@ -20,16 +20,7 @@ static int fraction_for_all(const double *numbers, int64_t count)
     return fraction_for(largest, BNN_NORM_BITS);
 }
 
-/* Only the sign of y matters, and sums are whole. So of all the h that would leave the step where
- * it is, given the rounded k, this is the middle one, which rounding is least likely to spoil. */
-static double safest_h(double k, double h, double rounded_k)
-{
-    double first_sum = k > 0 ? ceil(-h / k) : floor(-h / k);
-
-    return fabs(rounded_k) / 2 - rounded_k * first_sum;
-}
-
-static void round_layer(BnnLayer *layer, bool gives_signs)
+static void round_scores(BnnLayer *layer)
 {
     int h_fraction = fraction_for_all(layer->h, layer->outputs);
     int fraction =
@@ -38,12 +29,56 @@ static void round_layer(BnnLayer *layer, bool gives_signs)
     layer->exponent = -fraction;
     layer->shift = (int)max_i64(fraction - h_fraction, 0);
     for (int64_t c = 0; c < layer->outputs; c++) {
-        double k = round_to_fixed(layer->k[c], fraction, BNN_NORM_BITS);
-        double h = gives_signs && k != 0 ? safest_h(layer->k[c], layer->h[c], k)
-                                         : ldexp(layer->h[c], fraction);
+        layer->k[c] = round_to_fixed(layer->k[c], fraction, BNN_NORM_BITS);
+        layer->h[c] = round_to_fixed(layer->h[c], fraction - layer->shift, BNN_NORM_BITS);
+    }
+}
 
-        layer->k[c] = k;
-        layer->h[c] = round_to_fixed(h, -layer->shift, BNN_NORM_BITS);
+/* The least whole s with |k| * s + h >= 0. It is not finite where k is 0. */
+static double step_of(double k, double h)
+{
+    return ceil(-h / fabs(k));
+}
+
+/* Takes the smallest k that, with some h, comes nearest to the step. */
+static void fit_step(double step, int shift, double *k, double *h)
+{
+    double direction = *k < 0 ? -1 : 1, least_miss = INFINITY;
+
+    for (int slope = 1; slope <= INT16_MAX && least_miss > 0; slope++) {
+        double offset = round_to_fixed(floor(slope * (0.5 - step)), -shift, BNN_NORM_BITS);
+        double miss = fabs(ceil(-ldexp(offset, shift) / slope) - step);
+
+        if (miss < least_miss) {
+            least_miss = miss;
+            *k = direction * slope;
+            *h = offset;
+        }
+    }
+}
+
+/* Only the sign of y matters, so each output may scale its k and h as it likes. Steps that fit 16
+ * bits are then kept exactly. Larger ones share the bits that h lacks between k and the shift. */
+static void round_steps(BnnLayer *layer, double largest_input)
+{
+    int64_t fan_in = tensor_count(layer->signs) / layer->outputs;
+    double reach = (double)fan_in * largest_input, largest = 1;
+
+    for (int64_t c = 0; c < layer->outputs; c++) {
+        double step = step_of(layer->k[c], layer->h[c]);
+
+        largest = fabs(step) <= reach ? fmax(largest, fabs(step)) : largest;
+    }
+    layer->shift = largest <= INT16_MAX ? 0 : ilogb(largest) + 1 - BNN_NORM_BITS / 2;
+    for (int64_t c = 0; c < layer->outputs; c++) {
+        double step = step_of(layer->k[c], layer->h[c]);
+
+        if (fabs(step) <= reach) {
+            fit_step(step, layer->shift, &layer->k[c], &layer->h[c]);
+        } else { /* no sum changes the sign */
+            layer->k[c] = 0;
+            layer->h[c] = layer->h[c] < 0 ? -1 : 1;
+        }
     }
 }
 
@@ -54,8 +89,9 @@ void bnn_round(Bnn *bnn, double input_limit)
     bnn->input_fraction = fraction_for(input_limit, BNN_INPUT_BITS);
     for (int64_t c = 0; c < first->outputs; c++)
         first->k[c] = ldexp(first->k[c], -bnn->input_fraction);
-    for (int i = 0; i < bnn->layers.count; i++)
-        round_layer(&bnn->layers.at[i], i < bnn->layers.count - 1);
+    for (int i = 0; i < bnn->layers.count - 1; i++)
+        round_steps(&bnn->layers.at[i], i ? 1 : ldexp(1, BNN_INPUT_BITS - 1));
+    round_scores(&bnn->layers.at[bnn->layers.count - 1]);
 }
 
 static Value *build_sums(Builder *b, const BnnLayer *layer, Value *x)
