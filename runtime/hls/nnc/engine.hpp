@@ -105,10 +105,16 @@ void first_convolution(const Layer &layer, hls::stream<Pixel> &input, hls::strea
 {
     static Pixel image[Width * Width];
     const Pixel zero = {0};
-    Pixel lines[2][Width + 1] = {}, window[3][3] = {};
+    Pixel lines[2][Width + 1], window[3][3];
 #pragma HLS array_partition variable = lines complete dim = 1
 #pragma HLS array_partition variable = window complete dim = 0
 
+    for (int column = 0; column <= Width; column++)
+        lines[0][column] = lines[1][column] = zero;
+    for (int tap = 0; tap < 9; tap++) {
+#pragma HLS unroll
+        window[tap / 3][tap % 3] = zero;
+    }
     for (int at = 0; at < Width * Width; at++) {
 #pragma HLS pipeline II = 1
         image[at] = input.read();

@@ -44,7 +44,7 @@ void convert(hls::stream<In> &in, hls::stream<Out> &out)
 {
 #pragma HLS inline
     const int room = In::lanes + Out::lanes - Unit;
-    ap_uint<In::Code::bits> held[room] = {};
+    ap_uint<In::Code::bits> held[room];
 #pragma HLS array_partition variable = held complete
     Out word = {0};
     int count = 0;

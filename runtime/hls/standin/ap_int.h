@@ -50,7 +50,13 @@ template <int Width> class ap_uint
     };
 
   public:
-    ap_uint() = default;
+    // The vendor's leaves the bits undefined, even after `= {}`. Code that counts on zeros must
+    // fail here too.
+    ap_uint()
+    {
+        for (uint64_t &limb : limbs)
+            limb = 0x5555555555555555 & low_bits(Width);
+    }
 
     ap_uint(uint64_t value) : limbs{value & low_bits(Width)}
     {
