@@ -77,6 +77,60 @@ START_TEST(a_line_buffer_holds_two_lines_and_two_pixels)
 }
 END_TEST
 
+/* A row of 8 pixels is held for its copy, and two wide rows and two pixels for the convolution. */
+START_TEST(upsampling_needs_lines_and_no_frame)
+{
+    Graph *graph = model_graph(
+        "g (float[1,4,8,8] x) => (y) <float[4,4,3,3] w = {#144}, float[4] s = {1,1,2,2}> {"
+        "  c = Conv <pads = [1,1,1,1]> (x, w)  u = Resize(c, , s)  y = Conv(u, w) }");
+    Design *design = folded(graph, &usual_options);
+    int windows = 0;
+
+    for (int s = 0; s < design->stages.count; s++) {
+        const char *ring =
+            strstr(design->stages.at[s]->work ? design->stages.at[s]->work : "", "ring of ");
+
+        windows += ring != NULL;
+        ck_assert(!ring || strtol(ring + strlen("ring of "), NULL, 10) <= (2 * 16 + 2) * 4);
+    }
+    ck_assert_int_ge(windows, 3);
+    design_free(design);
+    graph_free(graph);
+}
+END_TEST
+
+/* The weights take 100 of the part's 120 block RAMs, at 512 floats each. */
+START_TEST(a_part_that_weights_nearly_fill_still_gets_lanes)
+{
+    Graph *graph =
+        model_graph("g (float[1,256] x) => (y) <float[256,200] w = {#51200}> { y = MatMul(x, w) }");
+    HlsOptions options = usual_options;
+
+    options.part = "xc7z010clg400-1";
+
+    HlsProject *project = hls_dataflow(graph, &options);
+    ck_assert_int_lt(project->interval, 51200);
+    ck_assert_int_le(project->cost.bram, 120);
+    hls_project_free(project);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(a_budget_covers_the_fifos_too)
+{
+    Graph *graph = model_graph(residual_model);
+    HlsOptions options = usual_options;
+
+    for (options.budget.lut = 3000; options.budget.lut < 9000; options.budget.lut += 150) {
+        HlsProject *project = hls_dataflow(graph, &options);
+
+        ck_assert_int_le(project->cost.lut, options.budget.lut);
+        hls_project_free(project);
+    }
+    graph_free(graph);
+}
+END_TEST
+
 START_TEST(flattening_and_transposing_need_no_buffer)
 {
     Graph *graph =
@@ -188,6 +242,9 @@ static const struct {
      "node 'c'...weights are not binary"},
     {CONV("8", "c = " PADDED "(x, w)  [r] y = Exp(c)"), "--hls-arch=engine", 1,
      "node 'r'...only batch norm"},
+    {CONV("8",
+          "c = " PADDED "(x, w)  r = Relu(c)  s = Sign(r)  f = Flatten(s)  [fc] y = MatMul(f, d8)"),
+     "--hls-arch=engine", 1, "node 'fc'...clip"},
     {CONV("6", "[c] c = " PADDED "(x, w)  s = Sign(c)  f = Flatten(s)  y = MatMul(f, d6)"),
      "--hls-arch=engine", 1, "node 'c'...8, 16 or 32 wide, not 6"},
     {CONV("8", "c = " PADDED "(x, w)  f = Flatten(c)  [fc] y = MatMul(f, d8)"), "--hls-arch=engine",
@@ -211,6 +268,9 @@ void add_design_tests(TCase *tests)
     tcase_add_test(tests, a_shallow_skip_connection_deadlocks);
     tcase_add_test(tests, the_slowest_stage_sets_the_interval);
     tcase_add_test(tests, a_line_buffer_holds_two_lines_and_two_pixels);
+    tcase_add_test(tests, upsampling_needs_lines_and_no_frame);
+    tcase_add_test(tests, a_part_that_weights_nearly_fill_still_gets_lanes);
+    tcase_add_test(tests, a_budget_covers_the_fifos_too);
     tcase_add_test(tests, flattening_and_transposing_need_no_buffer);
     tcase_add_test(tests, a_higher_rate_is_met_with_more_resources);
     tcase_add_loop_test(tests, a_stage_beyond_the_limits_of_synthesis_is_refused, 0,

@@ -177,13 +177,16 @@ static void list_fifos(HlsProject *project, const Design *design)
     }
 }
 
-HlsProject *hls_dataflow(const Graph *graph, const HlsOptions *options)
+/* Lists the units and FIFOs, and adds up their costs and cycles. */
+static Design *plan_design(HlsProject *project, const Graph *graph, const HlsOptions *options,
+                           HlsResources reserved)
 {
-    HlsProject *project = NEW(HlsProject);
     Design *design = design_from_graph(graph, options);
 
+    design->reserved = reserved;
     design_fold(design);
     design_check(design);
+    project->units.count = project->fifos.count = 0;
     /* A design that is too large without its FIFOs is refused before the time to size them. */
     list_units(project, design);
     project_choose_part(project, options);
@@ -192,6 +195,33 @@ HlsProject *hls_dataflow(const Graph *graph, const HlsOptions *options)
     project->latency = timing.latency;
     project->interval = timing.interval;
     list_fifos(project, design);
+    return design;
+}
+
+/* Folding cannot know how deep the FIFOs get. If they break the budget, it starts again with less.
+ */
+static Design *fitting_design(HlsProject *project, const Graph *graph, const HlsOptions *options)
+{
+    enum { MOST_TRIES = 4 };
+    HlsResources reserved = {0};
+
+    for (int tries = 1;; tries++) {
+        Design *design = plan_design(project, graph, options, reserved);
+        HlsResources cost = project_cost(project);
+        HlsPart part;
+
+        if (options->fps > 0 || tries == MOST_TRIES || smallest_part(cost, options, &part))
+            return design;
+        resources_add(&reserved, resources_beyond(cost, part, options), tries);
+        design_free(design);
+    }
+}
+
+HlsProject *hls_dataflow(const Graph *graph, const HlsOptions *options)
+{
+    HlsProject *project = NEW(HlsProject);
+    Design *design = fitting_design(project, graph, options);
+
     project_choose_part(project, options);
 
     TopText top = print_design(design, graph);

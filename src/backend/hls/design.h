@@ -76,6 +76,7 @@ struct HlsStage {
 /* It refers to the constants of its graph. A stage follows those that it reads from. */
 typedef struct {
     const HlsOptions *options;
+    HlsResources reserved; /* of the budget, for FIFOs */
     LIST(HlsStage *) stages;
     LIST(Stream *) streams;
     Arena arena;

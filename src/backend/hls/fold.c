@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Placing and routing need some of a part to spare, and so do the deeper FIFOs. */
-#define USABLE_SHARE 0.7
 /* So that a converter between any two words holds at most MAX_PARTITION elements. */
 enum { MAX_LANES = MAX_PARTITION / 2 };
 
@@ -141,21 +139,25 @@ static void fold_for_rate(Design *design, const Foldings *foldings)
                outcome.slowest->kind->name, outcome.cycles, floor(hertz / (double)outcome.cycles));
 }
 
-/* The fastest folding that fits the first part that any fits; failing that, the cheapest. */
+/* The fastest folding for the first part that holds any; failing that, the cheapest. */
 static void fold_for_budget(Design *design, const Foldings *foldings)
 {
-    int64_t fastest = fold_for(design, foldings, 0).cycles, slowest = fastest;
+    int64_t fastest = fold_for(design, foldings, 0).cycles;
+    Outcome cheapest = fold_for(design, foldings, INT64_MAX);
+    HlsResources least = cheapest.cost;
     HlsPart part;
 
-    for (int s = 0; s < design->stages.count; s++)
-        slowest = max_i64(slowest, foldings[s].at[0].cycles);
-    for (int i = 0; allowed_part(design->options, i, &part); i++) {
-        HlsResources budget = part_budget(part, design->options, USABLE_SHARE);
+    /* Wider memories are shallower, so a faster design may need less block RAM. */
+    for (int64_t target = fastest; target < cheapest.cycles; target += target + 1)
+        least.bram = min_i64(least.bram, fold_for(design, foldings, target).cost.bram);
+    (void)smallest_part(least, design->options, &part);
 
-        for (int64_t target = fastest; target / 2 < slowest; target += target / 8 + 1)
-            if (resources_fit(fold_for(design, foldings, target).cost, budget))
-                return;
-    }
+    HlsResources budget = working_budget(part, design->options, least);
+    resources_add(&budget, design->reserved, -1);
+    for (int64_t target = fastest; target < cheapest.cycles; target += target / 8 + 1)
+        if (resources_fit(fold_for(design, foldings, target).cost, budget))
+            return;
+    fold_for(design, foldings, INT64_MAX);
 }
 
 static void add_converters(Design *design)

@@ -43,13 +43,20 @@ void hls_project_free(HlsProject *project)
     free(project);
 }
 
+HlsResources project_cost(const HlsProject *project)
+{
+    HlsResources cost = luts(AXI_CONTROL_LUTS);
+
+    for (int i = 0; i < project->units.count; i++)
+        resources_add(&cost, project->units.at[i].cost, 1);
+    for (int i = 0; i < project->fifos.count; i++)
+        resources_add(&cost, project->fifos.at[i].cost, 1);
+    return cost;
+}
+
 void project_choose_part(HlsProject *project, const HlsOptions *options)
 {
-    project->cost = luts(AXI_CONTROL_LUTS);
-    for (int i = 0; i < project->units.count; i++)
-        resources_add(&project->cost, project->units.at[i].cost, 1);
-    for (int i = 0; i < project->fifos.count; i++)
-        resources_add(&project->cost, project->fifos.at[i].cost, 1);
+    project->cost = project_cost(project);
     project->part = fitting_part(project, options);
 }
 

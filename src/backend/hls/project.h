@@ -29,7 +29,9 @@ typedef struct {
 void project_add_file(HlsProject *project, const char *path, Text text);
 /* From runtime/hls. */
 void project_copy_file(HlsProject *project, const char *path);
-/* Sums the costs of units and FIFOs, and chooses the part or rejects. */
+/* Of the units, the FIFOs and the control. */
+HlsResources project_cost(const HlsProject *project);
+/* Notes that cost, and chooses the part or rejects. */
 void project_choose_part(HlsProject *project, const HlsOptions *options);
 /* Adds all files but the vectors, and frees `top`. The estimates must be complete. */
 void project_write(HlsProject *project, const Graph *graph, const HlsOptions *options,

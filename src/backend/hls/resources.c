@@ -162,31 +162,52 @@ static HlsPart named_part(const HlsOptions *options)
            options->part, known.bytes);
 }
 
-bool allowed_part(const HlsOptions *options, int position, HlsPart *part)
+static int64_t limit_of(int64_t has, int64_t asked)
+{
+    return asked ? min_i64(asked, has) : has;
+}
+
+static HlsResources part_limit(HlsPart part, const HlsOptions *options)
+{
+    return (HlsResources){limit_of(part.has.lut, options->budget.lut),
+                          limit_of(part.has.bram, options->budget.bram),
+                          limit_of(part.has.dsp, options->budget.dsp)};
+}
+
+bool smallest_part(HlsResources cost, const HlsOptions *options, HlsPart *part)
 {
     if (options->part) {
         *part = named_part(options);
-        return position == 0;
+        return resources_fit(cost, part_limit(*part, options));
     }
     for (int i = 0; i < COUNT_OF(devices); i++) {
-        if (devices[i].usual_name && position-- == 0) {
-            *part = (HlsPart){devices[i].usual_name, devices[i].has};
+        if (!devices[i].usual_name)
+            continue;
+        *part = (HlsPart){devices[i].usual_name, devices[i].has};
+        if (resources_fit(cost, part_limit(*part, options)))
             return true;
-        }
     }
     return false;
 }
 
-static int64_t budget_of(int64_t has, int64_t asked, double share)
+HlsResources resources_beyond(HlsResources cost, HlsPart part, const HlsOptions *options)
 {
-    return asked ? min_i64(asked, has) : (int64_t)((double)has * share);
+    resources_add(&cost, part_limit(part, options), -1);
+    return (HlsResources){max_i64(cost.lut, 0), max_i64(cost.bram, 0), max_i64(cost.dsp, 0)};
 }
 
-HlsResources part_budget(HlsPart part, const HlsOptions *options, double share)
+/* Placing and routing need some of a part to spare, and so do the deeper FIFOs. Where the weights
+ * alone take most of it, half of the rest may still buy speed. */
+static int64_t budget_of(int64_t has, int64_t asked, int64_t least)
 {
-    return (HlsResources){budget_of(part.has.lut, options->budget.lut, share),
-                          budget_of(part.has.bram, options->budget.bram, share),
-                          budget_of(part.has.dsp, options->budget.dsp, share)};
+    return asked ? limit_of(has, asked) : max_i64(has * 7 / 10, (least + has) / 2);
+}
+
+HlsResources working_budget(HlsPart part, const HlsOptions *options, HlsResources least)
+{
+    return (HlsResources){budget_of(part.has.lut, options->budget.lut, least.lut),
+                          budget_of(part.has.bram, options->budget.bram, least.bram),
+                          budget_of(part.has.dsp, options->budget.dsp, least.dsp)};
 }
 
 static int64_t amount(HlsResources resources, int kind)
@@ -197,15 +218,13 @@ static int64_t amount(HlsResources resources, int kind)
 HlsPart fitting_part(const HlsProject *project, const HlsOptions *options)
 {
     static const char *const kinds[] = {"block RAMs", "DSP slices", "LUTs"};
-    HlsResources limit = {0};
-    HlsPart part;
+    HlsPart part = {0};
     int kind = 0;
 
-    for (int i = 0; allowed_part(options, i, &part); i++) {
-        limit = part_budget(part, options, 1);
-        if (resources_fit(project->cost, limit))
-            return part;
-    }
+    if (smallest_part(project->cost, options, &part))
+        return part;
+
+    HlsResources limit = part_limit(part, options);
     while (amount(project->cost, kind) <= amount(limit, kind))
         kind++;
 

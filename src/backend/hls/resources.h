@@ -22,11 +22,13 @@ HlsResources operation_resources(ScalarOp op, DType operands, DType result, int 
 /* The cycles that a chain of so many dependent operations takes. */
 int chain_cycles(int64_t operations, bool is_float, double clock_ns);
 
-/* The parts that the options allow, from the smallest. False after the last. */
-bool allowed_part(const HlsOptions *options, int position, HlsPart *part);
-/* That share of the part, except where the options set a budget. */
-HlsResources part_budget(HlsPart part, const HlsOptions *options, double share);
-/* The first allowed part whose budget holds the cost; else rejects, naming the largest unit. */
+/* The first part that the options allow and that holds the cost; if false, the last allowed. */
+bool smallest_part(HlsResources cost, const HlsOptions *options, HlsPart *part);
+/* By how much of each kind the cost passes the part or the budget. */
+HlsResources resources_beyond(HlsResources cost, HlsPart part, const HlsOptions *options);
+/* What a design may take of a part that holds `least`, its cheapest form. */
+HlsResources working_budget(HlsPart part, const HlsOptions *options, HlsResources least);
+/* The smallest part for the project; else rejects, naming the largest unit. */
 HlsPart fitting_part(const HlsProject *project, const HlsOptions *options);
 
 #endif
