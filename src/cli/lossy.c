@@ -2,6 +2,7 @@
 
 #include "backend/llvm/jit.h"
 #include "cli/lossy_options.h"
+#include "passes/lossy/size.h"
 #include "passes/lossy/slowdown.h"
 
 #include <inttypes.h>
@@ -95,22 +96,18 @@ static void tell_changes(Job *job, const Changes *changes, const Shrunk *shrunk)
     Table *table = report_table(&job->report, "lossy", "Lossy changes",
                                 "layer parameters new_parameters multiplies new_multiplies bytes "
                                 "new_bytes weight_error error tuned_error form");
-    Size whole = graph_size(job->graph), now = whole;
 
     for (int i = 0; i < changes->count; i++) {
         const Change *change = &changes->at[i];
         const double *errors = shrunk->layer_errors[i];
-        Size before = size_before(change), after = size_after(change);
         Text form = describe_form(change);
 
-        add_row(table, change->layer.contract->origin->node, form.bytes, before, after,
+        add_row(table, change->layer.contract->origin->node, form.bytes, size_before(change),
+                size_after(change),
                 (double[]){weight_error(change), errors[CALIBRATED], errors[TUNED]});
-        now.parameters += after.parameters - before.parameters;
-        now.multiplies += after.multiplies - before.multiplies;
-        now.bytes += after.bytes - before.bytes;
         free(form.bytes);
     }
-    add_row(table, "total", NULL, whole, now,
+    add_row(table, "total", NULL, graph_size(job->graph), changed_graph_size(job->graph, changes),
             (double[]){NAN, shrunk->quality[CALIBRATED].error, shrunk->quality[TUNED].error});
     print_table(table, stderr);
 }

@@ -2,6 +2,7 @@
 #include "passes/lossy/shrink.h"
 #include "lossy/common.h"
 #include "passes/lossy/algebra.h"
+#include "passes/lossy/size.h"
 
 #include <math.h>
 
@@ -184,6 +185,52 @@ START_TEST(labels_are_taught)
 }
 END_TEST
 
+static int64_t distinct_parameters(const Graph *graph)
+{
+    int64_t count = 0;
+
+    FOR_EACH_VALUE (v, graph) {
+        bool is_new = is_const(v);
+
+        for (int id = 0; is_new && id < v->id; id++) {
+            const Value *earlier = graph_value(graph, id);
+
+            is_new = !is_const(earlier) || !tensor_identical(earlier->tensor, v->tensor);
+        }
+        count += is_new ? shape_count(v->shape) : 0;
+    }
+    return count;
+}
+
+/* Two steps use one 4x4 matrix. A train of it with rank 1 has 4 + 4 parameters. */
+START_TEST(shared_weights_stay_shared_and_count_once)
+{
+    Graph *graph = graph_from_text("g (float[1,4] x) => (y) <float[4,4] w = {1, -2, 3, 1, 0, 1, "
+                                   "-1, 2, 2, 1, 1, -3, 1, 0, 2, 1}>"
+                                   "{ [a] h = MatMul(x, w) t = Tanh(h) [b] y = MatMul(t, w) }");
+    Request request = {_i ? "a" : "*", METHOD_TRAIN,
+                       .train = {TT_RANK, 1, {2, {4, 1}, {1, 4}, {0}}}};
+    Changes changes = choose_changes(graph, &request, 1, NULL);
+    Tensor *samples = random_tensor(&(Random){16}, F32, SHAPE(20, 4), -1, 1);
+    Examples examples = examples_from(graph, samples, NULL, 0);
+    ShrinkOptions options = {
+        &examples, {interpreter_executor, 20, .rate = DEFAULT_RATE}, TUNE_NETWORK};
+
+    ck_assert_int_eq(changed_graph_size(graph, &changes).parameters, _i ? 16 + 8 : 8);
+
+    Shrunk shrunk = shrink(graph, &changes, &options);
+    /* Calibration gives each changed layer a bias. */
+    ck_assert_int_eq(distinct_parameters(shrunk.graph), _i ? 16 + 8 + 4 : 8 + 2 * 4);
+    ck_assert_double_ne(shrunk.quality[TUNED].error, shrunk.quality[CALIBRATED].error);
+    free(shrunk.layer_errors);
+    graph_free(shrunk.graph);
+    examples_free(&examples);
+    tensor_release(samples);
+    changes_free(&changes);
+    graph_free(graph);
+}
+END_TEST
+
 static const struct {
     Request request;
     const char *message;
@@ -232,6 +279,7 @@ void add_shrink_tests(TCase *tests)
     tcase_add_test(tests, tuning_converges_and_keeps_the_best_state);
     tcase_add_loop_test(tests, tuning_lowers_the_error_and_repeats_exactly, 0, COUNT_OF(courses));
     tcase_add_test(tests, labels_are_taught);
+    tcase_add_loop_test(tests, shared_weights_stay_shared_and_count_once, 0, 2);
     tcase_add_loop_test(tests, bad_requests_name_their_cause, 0, COUNT_OF(refusals));
     tcase_add_test(tests, a_name_outranks_all_and_all_spares_what_would_get_slower);
 }

@@ -2,6 +2,7 @@
 #include "ir/compose.h"
 #include "lossy/common.h"
 #include "passes/lossy/shrink.h"
+#include "passes/lossy/size.h"
 
 #include <math.h>
 #include <string.h>

@@ -8,7 +8,7 @@ enum {
     SIGNS_PER_WORD = 32,
     /* A word that is a quarter full still takes an eighth of the room of its floats. */
     MIN_DEPTH = 8,
-    /* Fewer weights than this take little room as floats, and seldom fill their words. */
+    /* Fewer weights than this take too little room as floats to be worth half-empty words. */
     MIN_WEIGHTS = 1 << 13
 };
 
@@ -24,10 +24,10 @@ static int signs_at_once(const Target *target)
 static bool configure(const Contraction *p, Method *m)
 {
     const Target *target = p->options->target;
+    bool is_small = shape_count(p->w.value->shape) < MIN_WEIGHTS && !p->options->prefer_small;
 
     if (!p->w_is_signs || !has_depth(p, SIGNS_PER_WORD) ||
-        extent_or_one(p, p->depth_loop) < MIN_DEPTH ||
-        (shape_count(p->w.value->shape) < MIN_WEIGHTS && !p->options->prefer_small))
+        extent_or_one(p, p->depth_loop) < (is_small ? SIGNS_PER_WORD : MIN_DEPTH))
         return false;
     m->lanes = vector_lanes(target, sizeof(float));
     m->depth = SIGNS_PER_WORD;

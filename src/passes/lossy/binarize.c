@@ -185,7 +185,7 @@ Value *build_binarized_layer(Builder *b, Student *student, const Layer *layer,
     for (int k = 0; k < bases.weights; k++) {
         Parameter latent = {tensor_retain(binarized->latent[k]), .scale = 1, .limit = 1};
 
-        signs[k] = build_sign(b, build_parameter(b, student, latent));
+        signs[k] = build_sign(b, build_tied_parameter(b, student, latent));
     }
     for (int j = 0; j == 0 || j < bases.activations; j++) {
         bool binary = bases.activations > 0;

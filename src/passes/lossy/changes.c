@@ -2,7 +2,7 @@
 
 #include "passes/lossy/algebra.h"
 #include "passes/lossy/dataset.h"
-#include "support/integer.h"
+#include "passes/lossy/size.h"
 #include "support/spelling.h"
 #include "support/text.h"
 
@@ -107,11 +107,6 @@ static Change change_of(const Layer *layer, Value *const *sole_user, Method meth
     return (Change){*layer, v, .method = method};
 }
 
-static int64_t weight_count(const Layer *layer)
-{
-    return shape_count(layer->contract->nest->reduced) * layer->outputs;
-}
-
 static void release_cores(Train *train)
 {
     for (int k = 0; k < train->shape.count; k++)
@@ -122,7 +117,7 @@ static void release_cores(Train *train)
 static bool decompose(const Layer *layer, const Request *request, Claim claim, Train *train)
 {
     const Origin *origin = layer->contract->origin;
-    int64_t weights = weight_count(layer);
+    int64_t weights = layer_weight_count(layer);
     const char *obstacle = tt_obstacle(layer);
     char text[128];
 
@@ -268,7 +263,7 @@ static Value *build_product(Builder *b, Student *student, const Change *change, 
     switch (change->method) {
     case METHOD_TRAIN:
         for (int k = 0; k < change->train.shape.count; k++)
-            cores[k] = build_parameter(
+            cores[k] = build_tied_parameter(
                 b, student, (Parameter){.tensor = tensor_retain(change->train.cores[k])});
         return build_tt_layer(b, layer, &change->train.shape, input, cores);
     case METHOD_BINARY:
@@ -289,61 +284,4 @@ Value *build_change(Builder *b, Student *student, const Change *change, Value *i
         return product;
     return plus(b, product,
                 build_parameter(b, student, (Parameter){.tensor = tensor_retain(change->bias)}));
-}
-
-Size graph_size(const Graph *graph)
-{
-    Size size = {0};
-
-    FOR_EACH_VALUE (v, graph) {
-        if (v->prim == PRIM_CONTRACT)
-            size.multiplies += contract_multiplies(v);
-        if (v->prim == PRIM_CONST && shape_count(v->shape) > 1) {
-            size.parameters += tensor_count(v->tensor);
-            size.bytes += (int64_t)tensor_bytes(v->tensor);
-        }
-        if (v->prim == PRIM_SCAN) {
-            Size body = graph_size(v->body);
-
-            size = (Size){size.parameters + body.parameters,
-                          size.multiplies + v->trips * body.multiplies, size.bytes + body.bytes};
-        }
-    }
-    return size;
-}
-
-static Size float_size(int64_t parameters, int64_t multiplies)
-{
-    return (Size){parameters, multiplies, parameters * dtype_size(F32)};
-}
-
-Size size_before(const Change *change)
-{
-    const Layer *layer = &change->layer;
-
-    return float_size(weight_count(layer) + (change->end != layer->contract ? layer->outputs : 0),
-                      contract_multiplies(layer->contract));
-}
-
-Size size_after(const Change *change)
-{
-    const Layer *layer = &change->layer;
-    const TrainShape *train = &change->train.shape;
-    int64_t biases = change->bias ? layer->outputs : 0;
-
-    if (change->method == METHOD_FLOAT)
-        return size_before(change);
-    if (change->method == METHOD_TRAIN)
-        return float_size(train_parameters(train) + biases,
-                          (int64_t)tt_layer_cost(layer, train).multiplies);
-
-    Bases bases = change->binarized.bases;
-    int64_t terms = bases.weights * max_i64(bases.activations, 1);
-    int64_t bits = bases.weights * weight_count(layer);
-    Size size = float_size(biases + terms * layer->outputs + bases.activations * layer->inputs,
-                           terms * contract_multiplies(layer->contract));
-
-    size.parameters += bits;
-    size.bytes += ceil_div(bits, 8);
-    return size;
 }

@@ -41,12 +41,4 @@ void changes_free(Changes *changes);
 /* The new value of change->end, with new parameters. */
 Value *build_change(Builder *b, Student *student, const Change *change, Value *input);
 
-typedef struct {
-    int64_t parameters, multiplies, bytes;
-} Size;
-
-Size graph_size(const Graph *graph);
-Size size_before(const Change *change);
-Size size_after(const Change *change);
-
 #endif

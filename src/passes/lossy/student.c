@@ -16,6 +16,19 @@ Value *build_parameter(Builder *b, Student *student, Parameter parameter)
     return build_input(b, name, F32, parameter.tensor->shape);
 }
 
+Value *build_tied_parameter(Builder *b, Student *student, Parameter parameter)
+{
+    int first = b->graph->inputs.count - student->parameters.count;
+
+    for (int i = 0; i < student->parameters.count; i++) {
+        if (tensor_identical(student->parameters.at[i].tensor, parameter.tensor)) {
+            tensor_release(parameter.tensor);
+            return b->graph->inputs.at[first + i].value;
+        }
+    }
+    return build_parameter(b, student, parameter);
+}
+
 Student student_with_outputs(const Student *student, Value *const *values, int count)
 {
     Student part = {.graph = graph_with_outputs(student->graph, values, count)};

@@ -20,6 +20,9 @@ typedef struct {
 /* Adds an input to the builder's graph, which must become the student's, and takes over the tensor.
  * A scale of 0 stands for the tensor's root mean square. */
 Value *build_parameter(Builder *b, Student *student, Parameter parameter);
+/* The same, unless a parameter has these elements already. Layers that share their weights, as the
+ * steps of a recurrence do, then still share them after tuning. */
+Value *build_tied_parameter(Builder *b, Student *student, Parameter parameter);
 
 /* The same parameters, with other values of the student's graph for outputs. */
 Student student_with_outputs(const Student *student, Value *const *values, int count);
