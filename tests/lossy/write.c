@@ -1,8 +1,9 @@
-/* Graphs written as ONNX, and read back. */
+/* Graphs written as ONNX and read back, and shrunk networks as code. */
 #include "frontend/write/write.h"
 #include "backend/cpu/lower.h"
 #include "backend/llvm/targets.h"
 #include "backend/random_graph.h"
+#include "backend/routes.h"
 #include "frontend/import/import.h"
 #include "frontend/read/read.h"
 #include "ir/compose.h"
@@ -164,8 +165,70 @@ START_TEST(shrunk_networks_stay_small_and_keep_their_kernels)
 }
 END_TEST
 
+START_TEST(shrunk_networks_run_on_every_route)
+{
+    const Request requests[] = {
+        {"conv", METHOD_BINARY, .bases = {2, 0}},
+        {"fc", METHOD_TRAIN, .train = {TT_RANK, 3, {3, {4, 8, 8}, {9, 6, 5}, {0}}}}};
+    const Target *target = route_target(_i);
+
+    if (!target)
+        return;
+
+    Graph *graph = conv_network();
+    Changes changes = choose_changes(graph, requests, COUNT_OF(requests), NULL);
+    Shrunk shrunk = shrink(graph, &changes, &(ShrinkOptions){0});
+    Graph *optimised = optimise(shrunk.graph, 0);
+    Lowered lowered = cpu_lower(optimised, &(LowerOptions){.target = target});
+    Executable *code = route_compile(_i, lowered.program);
+    Tensor *x = random_tensor(&(Random){17}, F32, graph->inputs.at[0].value->shape, -1, 2);
+    Tensor *expected = interpret_one(shrunk.graph, &x), *actual = tensor_new(F32, expected->shape);
+
+    ck_assert_int_eq(code->run(code, (const void *[]){x->data}, &actual->data), 0);
+    ck_assert_double_lt(relative_error(actual, expected), 1e-5);
+    tensor_release(x);
+    tensor_release(expected);
+    tensor_release(actual);
+    code->destroy(code);
+    lowered_free(&lowered);
+    free(shrunk.layer_errors);
+    changes_free(&changes);
+    graph_free(optimised);
+    graph_free(shrunk.graph);
+    graph_free(graph);
+}
+END_TEST
+
+START_TEST(binarized_depthwise_weights_take_less_room_than_floats)
+{
+    Builder b = {graph_new(), NULL};
+    Window same = {2, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    Value *x = build_input(&b, "x", F32, SHAPE(1, 64, 6, 6));
+
+    graph_add_output(b.graph, "y",
+                     build_conv(&b, x, random_weights(&b, "conv", SHAPE(64, 1, 3, 3)), 64, &same));
+
+    Changes changes =
+        choose_changes(b.graph, &(Request){"all", METHOD_BINARY, .bases = {1, 1}}, 1, NULL);
+    Shrunk shrunk = shrink(b.graph, &changes, &(ShrinkOptions){.tuning = {interpreter_executor}});
+    Graph *optimised = optimise(shrunk.graph, 0);
+    Lowered lowered =
+        cpu_lower(optimised, &(LowerOptions){.target = target_resolve("x86-64-v3", NULL, NULL)});
+
+    ck_assert_int_lt(program_constant_bytes(lowered.program), 64 * 9 * 4);
+    lowered_free(&lowered);
+    free(shrunk.layer_errors);
+    changes_free(&changes);
+    graph_free(optimised);
+    graph_free(shrunk.graph);
+    graph_free(b.graph);
+}
+END_TEST
+
 void add_write_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, shrunk_networks_run_on_every_route, 0, ROUTE_COUNT);
+    tcase_add_test(tests, binarized_depthwise_weights_take_less_room_than_floats);
     tcase_add_loop_test(tests, random_graphs_keep_their_results, 0, 6);
     tcase_add_loop_test(tests, shrunk_networks_stay_small_and_keep_their_kernels, 0,
                         COUNT_OF(shrunk_networks));

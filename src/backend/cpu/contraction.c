@@ -258,16 +258,22 @@ static bool has_planes(const Contraction *p)
     return p->method.x_encoding.planes > 0;
 }
 
+/* Not so with one filter a channel, where a weight would have a whole vector to itself. */
+static bool packs_weights_into_bits(const Contraction *p)
+{
+    const Method *m = &p->method;
+
+    if (p->value->shape.dim[p->column_axis] == 1 && extent_or_one(p, p->depth_loop) == 1)
+        return false;
+    return m->scaled || (has_planes(p) && m->w_encoding.planes == 1 && m->x_encoding.planes <= 2);
+}
+
 /* Users of binary networks expect the size of packed weights even where bytes would be as fast. */
 static bool is_better(const Contraction *a, const Contraction *b)
 {
-    bool a_is_binary =
-        has_planes(a) && a->method.w_encoding.planes == 1 && a->method.x_encoding.planes <= 2;
-    bool b_is_binary =
-        has_planes(b) && b->method.w_encoding.planes == 1 && b->method.x_encoding.planes <= 2;
-    int a_rank = a_is_binary || a->method.scaled, b_rank = b_is_binary || b->method.scaled;
+    bool a_packs = packs_weights_into_bits(a), b_packs = packs_weights_into_bits(b);
 
-    return a_rank != b_rank ? a_rank > b_rank : a->cycles < b->cycles;
+    return a_packs != b_packs ? a_packs : a->cycles < b->cycles;
 }
 
 static void try_arithmetics(const Plan *plan, Contraction *p, Contraction *best)
