@@ -87,6 +87,8 @@ bool interpret(const Graph *graph, Tensor *const *inputs, Tensor **outputs)
     for (int id = 0; ok && id < graph->values.count; id++) {
         const Value *v = graph->values.at[id];
 
+        if (v->prim == PRIM_INPUT && uses[id] == 0)
+            continue;
         ok = run_value(v, inputs, slots, &arena);
         for (int i = 0; i < v->arg_count; i++) {
             int arg = v->arg[i]->id;

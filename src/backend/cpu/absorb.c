@@ -66,7 +66,7 @@ static bool absorb_reshape(Draft *draft, int side)
     d.may_split &= source->prim != PRIM_INPUT;
     const Access *old = &d.nest.access[side];
     Access new = {0};
-    int64_t old_stride[MAX_RANK], stride[MAX_RANK], reach[MAX_RANK], first = 0;
+    int64_t old_stride[MAX_RANK], stride[MAX_RANK], reach[MAX_RANK] = {0}, first = 0;
 
     shape_strides(d.arg[side]->shape, old_stride);
     shape_strides(source->shape, stride);

@@ -5,11 +5,23 @@
 
 #include <inttypes.h>
 
+/* True of a convolution in any order of axes: two loops walk one axis of its input. */
+static bool slides_a_window(const Value *v)
+{
+    const Access *x = &v->nest->access[0];
+
+    for (int position = 0; position < v->shape.rank; position++)
+        for (int tap = v->shape.rank; tap < loop_count(v); tap++)
+            if (x->step[position] && x->step[tap] && x->axis[position] == x->axis[tap])
+                return true;
+    return false;
+}
+
 const char *contraction_kind(const Value *v)
 {
     Layer layer;
 
-    if (match_layer((Value *)v, &layer) && layer.window.rank)
+    if (slides_a_window(v) || (match_layer((Value *)v, &layer) && layer.window.rank))
         return "conv";
     return is_const(v->arg[0]) || is_const(v->arg[1]) ? "dense" : "matmul";
 }

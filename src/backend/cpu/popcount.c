@@ -145,7 +145,7 @@ static void multiply(Tile *t, const Offsets *steps, int count)
     Coder *c = t->c;
 
     for (int i = 0; i < count; i++) {
-        Node *w[MAX_TILE_VECTORS];
+        Node *w[MAX_TILE_VECTORS] = {0};
 
         for (int j = 0; j < t->vectors; j++)
             w[j] = tile_weights(t, &steps[i], j);

@@ -24,6 +24,7 @@ void sweep_tile(Tile *t, const Sweeps *sweeps);
 /* How far a loop moves in an operand's storage. */
 int64_t storage_step(const Operand *operand, const Storage *storage, int loop);
 /* Where the reduced loops start in it, for the result's element `at`. */
-Index operand_index(const Contraction *p, const Operand *operand, const Storage *storage, const Index *at);
+Index operand_index(const Contraction *p, const Operand *operand, const Storage *storage,
+                    const Index *at);
 
 #endif
