@@ -4,10 +4,11 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* In pixels. Labels are measured by a generous width for one character. */
 enum { ROW_HEIGHT = 24, DOT_X = 90, CHARACTER_WIDTH = 8 };
-enum { PLAN_WIDTH = 1000, PLAN_HEIGHT = 280, PLAN_MARGIN = 20 };
+enum { PLAN_WIDTH = 1000, PLAN_HEIGHT = 280, PLAN_MARGIN = 24, PLAN_LEFT = 90, MOST_TICKS = 20 };
 
 typedef struct {
     const Value *last; /* the node's result */
@@ -89,31 +90,55 @@ void draw_graph(Text *svg, const Graph *graph)
     free(row_of);
 }
 
+/* Steps go across, and bytes down. */
+static void draw_plan_axes(Text *svg, int steps, int64_t bytes)
+{
+    text_print(svg,
+               "<rect class=\"edge\" width=\"%d\" height=\"%d\"/>\n<g text-anchor=\"end\">"
+               "<text class=\"faint\" x=\"-8\" y=\"10\">byte 0</text>"
+               "<text class=\"faint\" x=\"-8\" y=\"%d\">%" PRId64 "</text>"
+               "<text class=\"faint\" x=\"-8\" y=\"%d\">step</text></g>\n",
+               PLAN_WIDTH, PLAN_HEIGHT, PLAN_HEIGHT, bytes, PLAN_HEIGHT + 18);
+    for (int step = 0; step < steps; step += (steps + MOST_TICKS - 1) / MOST_TICKS)
+        text_print(svg,
+                   "<text class=\"faint\" x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%d</text>\n",
+                   (step + 0.5) * PLAN_WIDTH / steps, PLAN_HEIGHT + 18, step);
+}
+
+/* With its name if that fits, and in any case under the pointer. */
+static void draw_allocation(Text *svg, const Allocation *a, double across, double down)
+{
+    const char *name = a->origin && a->origin->node ? a->origin->node : "scratch";
+    double x = across * a->first_step, width = across * (a->last_step - a->first_step + 1);
+    double y = down * (double)a->offset, height = down * (double)a->bytes;
+
+    text_print(svg,
+               "<rect class=\"box\" x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\"><title>",
+               x, y, width, height);
+    append_html(svg, name);
+    text_print(svg, ": %" PRId64 " bytes</title></rect>\n", a->bytes);
+    if (height < 16 || width < (double)(CHARACTER_WIDTH * (strlen(name) + 1)))
+        return;
+    text_print(svg, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">", x + width / 2,
+               y + height / 2 + 4);
+    append_html(svg, name);
+    text_print(svg, "</text>\n");
+}
+
 void draw_memory_plan(Text *svg, const Lowered *lowered)
 {
     int64_t bytes = lowered->program->workspace_bytes;
-    int steps = lowered->steps.count;
+    int steps = lowered->steps.count, width = PLAN_LEFT + PLAN_WIDTH + 2;
 
     if (!bytes || !steps)
         return;
-
-    double across = (double)PLAN_WIDTH / steps, down = PLAN_HEIGHT / (double)bytes;
-    text_print(svg, "<svg role=\"img\" aria-label=\"Memory plan\" viewBox=\"-1 -%d %d %d\">\n",
-               PLAN_MARGIN, PLAN_WIDTH + 2, PLAN_HEIGHT + 2 * PLAN_MARGIN);
-    text_print(svg,
-               "<text class=\"faint\" y=\"-6\">step 0, byte 0</text>\n"
-               "<text class=\"faint\" x=\"%d\" y=\"%d\" text-anchor=\"end\">step %d, byte %" PRId64
-               "</text>\n<rect class=\"edge\" width=\"%d\" height=\"%d\"/>\n",
-               PLAN_WIDTH, PLAN_HEIGHT + 15, steps - 1, bytes, PLAN_WIDTH, PLAN_HEIGHT);
-    for (int i = 0; i < lowered->allocations.count; i++) {
-        const Allocation *a = &lowered->allocations.at[i];
-
-        text_print(
-            svg, "<rect class=\"box\" x=\"%.2f\" y=\"%.2f\" width=\"%.2f\" height=\"%.2f\"><title>",
-            across * a->first_step, down * (double)a->offset,
-            across * (a->last_step - a->first_step + 1), down * (double)a->bytes);
-        append_html(svg, a->origin && a->origin->node ? a->origin->node : "scratch");
-        text_print(svg, ": %" PRId64 " bytes</title></rect>\n", a->bytes);
-    }
+    text_print(
+        svg,
+        "<svg role=\"img\" aria-label=\"Memory plan\" width=\"%d\" viewBox=\"-%d -2 %d %d\">\n",
+        width, PLAN_LEFT, width, PLAN_HEIGHT + PLAN_MARGIN);
+    draw_plan_axes(svg, steps, bytes);
+    for (int i = 0; i < lowered->allocations.count; i++)
+        draw_allocation(svg, &lowered->allocations.at[i], (double)PLAN_WIDTH / steps,
+                        PLAN_HEIGHT / (double)bytes);
     text_print(svg, "</svg>\n");
 }

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LONGEST_UNBROKEN = 32 };
+
 void append_html(Text *out, const char *text)
 {
     for (; *text; text++) {
@@ -16,26 +18,52 @@ void append_html(Text *out, const char *text)
     }
 }
 
+/* Keys are snake_case for programs. People get spaces, units and capitals. */
 static void append_key(Text *out, const char *key)
 {
-    for (; *key; key++)
-        text_append(out, *key == '_' ? " " : key, 1);
+    static const char *const spellings[][2] = {
+        {"us", "(&micro;s)"}, {"ms", "(ms)"},   {"pj", "(pJ)"},   {"mhz", "(MHz)"},
+        {"gmac", "GMAC"},     {"dram", "DRAM"}, {"bram", "BRAM"}, {"noc", "NoC"},
+        {"pe", "PE"},         {"simd", "SIMD"}, {"lut", "LUT"},   {"dsp", "DSP"}};
+
+    while (*key) {
+        size_t length = strcspn(key, "_");
+        const char *spelt = NULL;
+
+        for (int i = 0; i < COUNT_OF(spellings); i++)
+            if (strncmp(key, spellings[i][0], length) == 0 && strlen(spellings[i][0]) == length)
+                spelt = spellings[i][1];
+        text_append(out, spelt ? spelt : key, spelt ? strlen(spelt) : length);
+        key += length;
+        if (*key) {
+            text_append(out, " ", 1);
+            key++;
+        }
+    }
 }
 
-/* Integers get a comma after each thousand. */
-static void append_value(Text *out, Cell cell)
+static void append_grouped(Text *out, int64_t number)
 {
-    ShortText shown = cell_text(cell);
+    ShortText shown = cell_text(integer_cell(number));
 
-    if (cell.kind != CELL_INTEGER) {
-        append_html(out, cell.kind == CELL_TEXT ? cell.text : shown.chars);
-        return;
-    }
     for (size_t i = 0, length = strlen(shown.chars); i < length; i++) {
         bool ends_group = i + 1 < length && (length - i) % 3 == 1 && shown.chars[i] != '-';
 
         text_print(out, "%c%s", shown.chars[i], ends_group ? "," : "");
     }
+}
+
+/* Large numbers get a comma after each thousand, and no exponent. */
+static void append_value(Text *out, Cell cell)
+{
+    if (cell.kind == CELL_TEXT)
+        append_html(out, cell.text);
+    else if (cell.kind == CELL_INTEGER)
+        append_grouped(out, cell.integer);
+    else if (fabs(cell.real) >= 1e3 && fabs(cell.real) < 1e15)
+        append_grouped(out, llround(cell.real));
+    else
+        append_html(out, cell_text(cell).chars);
 }
 
 static bool lists_word(const char *words, const char *word)
@@ -61,7 +89,11 @@ static double full_bar(const Table *table, int column)
 
 static void append_cell(Text *out, Cell cell, double full)
 {
-    text_print(out, "<td%s", cell.kind == CELL_TEXT ? "" : " class=\"number\"");
+    const char *style = cell.kind != CELL_TEXT                 ? " class=\"number\""
+                        : strlen(cell.text) > LONGEST_UNBROKEN ? " class=\"long\""
+                                                               : "";
+
+    text_print(out, "<td%s", style);
     if (full > 0 && cell.real > 0)
         text_print(out, " style=\"--share:%.1f%%\"", 100 * cell.real / full);
     text_print(out, ">");
