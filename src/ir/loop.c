@@ -59,16 +59,13 @@ Buffer *program_constant(Program *program, const char *name, Tensor *data)
                        .data = data};
     hash_table_add(&program->constants_by_data, hash, buffer->id);
     LIST_PUSH(program->constants, buffer);
+    program->constant_bytes += (int64_t)tensor_bytes(data);
     return buffer;
 }
 
 int64_t program_constant_bytes(const Program *program)
 {
-    int64_t bytes = 0;
-
-    for (int i = 0; i < program->constants.count; i++)
-        bytes += (int64_t)tensor_bytes(program->constants.at[i]->data);
-    return bytes;
+    return program->constant_bytes;
 }
 
 const Function *program_entry(const Program *program)

@@ -152,6 +152,7 @@ typedef struct {
     int64_t workspace_bytes;
     int threads; /* above 1 if functions may have parts */
     LIST(Buffer *) constants;
+    int64_t constant_bytes;
     LIST(Function *) functions;
     const char *prelude;      /* C that precedes the functions, or NULL */
     const char *declarations; /* more C for the header, or NULL */

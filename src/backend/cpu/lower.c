@@ -116,59 +116,6 @@ static void generate_steps(Lowering *l)
     }
 }
 
-static Buffer *port_parameter(Coder *c, const char *name, const Port *port)
-{
-    return code_parameter(c, name, held_dtype(port->value->dtype), shape_count(port->value->shape));
-}
-
-/* `parameters` are the inputs, the outputs and the workspace. */
-static Address region_address(const Graph *graph, Buffer *const *parameters, const Region *region)
-{
-    switch (region->kind) {
-    case REGION_INPUT:
-        return (Address){parameters[region->position], index_const(0)};
-    case REGION_OUTPUT:
-        return (Address){parameters[graph->inputs.count + region->position], index_const(0)};
-    case REGION_CONSTANT:
-        return (Address){region->constant, index_const(0)};
-    case REGION_WORKSPACE:
-    case REGION_LOCAL:
-        break;
-    }
-    return (Address){parameters[graph->inputs.count + graph->outputs.count],
-                     index_const(region->offset)};
-}
-
-static const Function *generate_entry(Lowering *l, int64_t workspace_bytes, bool outermost)
-{
-    const Graph *graph = l->plan.graph;
-    Coder *c = code_begin(l->program, outermost ? "network" : "body", "");
-    LIST(Buffer *) parameters = {0};
-    LIST(Address) pointers = {0};
-    bool probes = outermost && l->plan.options->probes;
-
-    for (int i = 0; i < graph->inputs.count; i++)
-        LIST_PUSH(parameters, port_parameter(c, "input", &graph->inputs.at[i]));
-    for (int i = 0; i < graph->outputs.count; i++)
-        LIST_PUSH(parameters, port_parameter(c, "output", &graph->outputs.at[i]));
-    LIST_PUSH(parameters, code_parameter(c, "workspace", U8, workspace_bytes));
-
-    const Call *call = l->calls.at;
-    for (int step = 0, made = 0; step <= l->steps.count; step++) {
-        if (probes)
-            code_probe(c, step);
-        for (; made < l->calls.count && call[made].step == step; made++) {
-            pointers.count = 0;
-            for (int i = 0; i < call[made].function->parameters.count; i++)
-                LIST_PUSH(pointers, region_address(graph, parameters.at, call[made].regions[i]));
-            code_call(c, call[made].function, pointers.at);
-        }
-    }
-    free(parameters.at);
-    free(pointers.at);
-    return code_end(c);
-}
-
 static void report(const Lowering *l, Lowered *lowered)
 {
     for (int i = 0; i < l->steps.count; i++)
@@ -176,14 +123,14 @@ static void report(const Lowering *l, Lowered *lowered)
     for (int i = 0; i < l->regions.count; i++) {
         const Region *r = l->regions.at[i];
 
-        if (r->kind == REGION_WORKSPACE && r->first_step >= 0)
+        if (r->kind == REGION_WORKSPACE && r->first_step >= 0 && r->count)
             LIST_PUSH(lowered->allocations, (Allocation){r->origin, r->offset, region_bytes(r),
                                                          r->first_step, r->last_step});
     }
 }
 
 static Routine lower_graph(const Graph *source, const LowerOptions *options, Lowered *lowered,
-                           bool outermost)
+                           Role role)
 {
     Graph *graph = absorb_views(source);
     Lowering l = {.plan = {.graph = graph,
@@ -193,15 +140,14 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
                   .target = options->target,
                   .program = lowered->program,
                   .memos = NEW_ARRAY(Memo, graph->values.count)};
-    Routine routine;
 
     l.program->threads = (int)max_i64(l.program->threads, options->threads);
     plan_fusion(&l.plan);
     plan_layout(&l.plan);
     generate_steps(&l);
-    routine.workspace_bytes = plan_memory(l.regions.at, l.regions.count);
-    routine.function = generate_entry(&l, routine.workspace_bytes, outermost);
-    if (outermost)
+
+    Routine routine = generate_entry(&l, role);
+    if (role == ROLE_NETWORK)
         report(&l, lowered);
 
     free(l.memos);
@@ -215,14 +161,14 @@ static Routine lower_graph(const Graph *source, const LowerOptions *options, Low
     return routine;
 }
 
-Routine lower_routine(Lowering *l, const Graph *graph, int threads)
+Routine lower_routine(Lowering *l, const Graph *graph, int threads, Role role)
 {
     LowerOptions options = *l->plan.options;
     int64_t bytes_before = program_constant_bytes(l->program);
 
     options.threads = threads;
 
-    Routine routine = cpu_lower_routine(l->program, graph, &options);
+    Routine routine = lower_graph(graph, &options, &(Lowered){.program = l->program}, role);
     current_step(l)->weight_bytes += program_constant_bytes(l->program) - bytes_before;
     return routine;
 }
@@ -243,7 +189,7 @@ Lowered cpu_lower(const Graph *graph, const LowerOptions *options)
     for (int i = 0; i < graph->outputs.count; i++)
         LIST_PUSH(program->outputs, signal_of(program, &graph->outputs.at[i]));
 
-    Routine entry = lower_graph(graph, options, &lowered, true);
+    Routine entry = lower_graph(graph, options, &lowered, ROLE_NETWORK);
     assert(entry.function == program->functions.at[program->functions.count - 1]);
     program->workspace_bytes = entry.workspace_bytes;
     return lowered;
@@ -251,7 +197,7 @@ Lowered cpu_lower(const Graph *graph, const LowerOptions *options)
 
 Routine cpu_lower_routine(Program *program, const Graph *graph, const LowerOptions *options)
 {
-    return lower_graph(graph, options, &(Lowered){.program = program}, false);
+    return lower_graph(graph, options, &(Lowered){.program = program}, ROLE_BODY);
 }
 
 void lowered_free(Lowered *lowered)

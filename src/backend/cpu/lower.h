@@ -47,6 +47,8 @@ void lowered_free(Lowered *lowered);
 typedef struct {
     const Function *function;
     int64_t workspace_bytes;
+    Buffer **constants; /* to pass as any further parameters */
+    int constant_count;
 } Routine;
 
 /* Adds a graph to a program whose entry is the caller's to write. */

@@ -8,6 +8,9 @@ enum { ALIGNMENT = 64, UNPLACED = -1 };
 /* Large buffers, the caller's too, tend to start at one place in a page. A kernel that strides
  * through two of them then crowds the same cache sets, unless a gap staggers them. */
 enum { LARGE_REGION = 256 << 10, STAGGER = 1536 };
+/* A region that outlives the births of more than this many gets a place of its own. That wastes
+ * little, and keeps the pairs of rivals from growing with the square of the graph. */
+enum { MOST_YOUNGER_RIVALS = 1024 };
 
 typedef struct {
     Region *region;
@@ -43,9 +46,26 @@ static int by_offset(const void *left, const void *right)
     return compare((*a)->offset, (*b)->offset);
 }
 
+/* Moves the long-lived claims to the end, and returns how many others there are, in birth order. */
+static int set_long_lived_aside(Claim *claims, int count)
+{
+    int others = 0;
+
+    qsort(claims, (size_t)count, sizeof *claims, by_birth);
+    for (int i = 0; i < count; i++) {
+        Claim claim = claims[i];
+        int younger = i + MOST_YOUNGER_RIVALS + 1;
+
+        if (younger >= count || claims[younger].region->first_step > claim.region->last_step) {
+            claims[i] = claims[others];
+            claims[others++] = claim;
+        }
+    }
+    return others;
+}
+
 static void find_rivals(Claim *claims, int count)
 {
-    qsort(claims, (size_t)count, sizeof *claims, by_birth);
     for (int i = 0; i < count; i++) {
         int death = claims[i].region->last_step;
 
@@ -86,12 +106,14 @@ int64_t plan_memory(Region *const *regions, int count)
             claims[used++] = (Claim){.region = regions[i], .order = i};
         }
     }
-    find_rivals(claims, used);
-    qsort(claims, (size_t)used, sizeof *claims, by_falling_size);
+
+    int sharing = set_long_lived_aside(claims, used);
+    find_rivals(claims, sharing);
+    qsort(claims, (size_t)sharing, sizeof *claims, by_falling_size);
     for (int i = 0; i < used; i++) {
         Region *region = claims[i].region;
 
-        region->offset = lowest_gap(&claims[i]);
+        region->offset = i < sharing ? lowest_gap(&claims[i]) : size;
         size = max_i64(size, round_up(region->offset + region_bytes(region), ALIGNMENT));
         free(claims[i].rivals.at);
     }

@@ -67,7 +67,7 @@ void generate_scan(Lowering *l, const Value *v)
     if (v->trips == 0)
         return;
 
-    Routine body = lower_routine(l, v->body, l->plan.options->threads);
+    Routine body = lower_routine(l, v->body, l->plan.options->threads, ROLE_BODY);
     FOR_EACH_VALUE (inner, v->body)
         if (inner->prim == PRIM_CONTRACT)
             current_step(l)->multiplies += v->trips * contract_multiplies(inner);

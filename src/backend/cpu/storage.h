@@ -20,7 +20,7 @@ typedef struct {
     const Origin *origin;
     DType dtype;
     int64_t count;
-    int position;     /* of an input or an output */
+    int position;     /* of an input, an output, or a shared body's constant */
     Buffer *constant; /* of a constant */
     Buffer *local;    /* of a local, which belongs to one kernel and is no parameter */
     /* In the workspace: */

@@ -181,7 +181,7 @@ static Routine lower_products(Lowering *l, const Winograd *g, int threads)
                      build_contract(&b, x, build_const(&b, transform_weights(g)), F32,
                                     SHAPE(g->block, g->points, g->columns), &nest));
 
-    Routine routine = lower_routine(l, b.graph, threads);
+    Routine routine = lower_routine(l, b.graph, threads, ROLE_SHARED_BODY);
     graph_free(b.graph);
     return routine;
 }
@@ -306,11 +306,21 @@ static void transform_block(Winograd *g, Index block)
 
 static void multiply_block(Winograd *g, Index block)
 {
-    Address pointers[] = {own_copy(g, g->transformed), own_copy(g, g->products),
-                          own_copy(g, g->workspace)};
+    LIST(Address) pointers = {0};
 
     (void)block;
-    code_call(g->k->c, g->multiply.function, pointers);
+    LIST_PUSH(pointers, own_copy(g, g->transformed));
+    LIST_PUSH(pointers, own_copy(g, g->products));
+    LIST_PUSH(pointers, own_copy(g, g->workspace));
+    for (int i = 0; i < g->multiply.constant_count; i++) {
+        Buffer *b = g->multiply.constants[i];
+        Region *region = new_region(g->k->lowering, REGION_CONSTANT, b->name, b->dtype, b->count);
+
+        region->constant = b;
+        LIST_PUSH(pointers, (Address){kernel_buffer(g->k, region), index_const(0)});
+    }
+    code_call(g->k->c, g->multiply.function, pointers.at);
+    free(pointers.at);
 }
 
 static void finish_block(Winograd *g, Index block)
