@@ -28,7 +28,7 @@ static bool is_reserved(const char *name)
     return listed || (length > 2 && strcmp(name + length - 2, "_t") == 0);
 }
 
-char *c_identifier(const char *text)
+char *c_prefix(const char *text)
 {
     Text name = {0};
     bool gap = false;
@@ -47,9 +47,15 @@ char *c_identifier(const char *text)
     }
     if (name.length == 0)
         text_print(&name, "unnamed");
-    if (is_reserved(name.bytes))
-        text_print(&name, "_0");
     return name.bytes;
+}
+
+char *c_identifier(const char *text)
+{
+    char *stem = c_prefix(text), *name = format_string("%s%s", stem, is_reserved(stem) ? "_0" : "");
+
+    free(stem);
+    return name;
 }
 
 void append_comment_text(Text *out, const char *text)

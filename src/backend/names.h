@@ -7,6 +7,8 @@
 
 /* Any text as a name that is legal and not reserved in C and C++, for free(). */
 char *c_identifier(const char *text);
+/* The same, but it may be a keyword: for names that always get a suffix. */
+char *c_prefix(const char *text);
 /* Appends any text so that it can stand in a one-line C comment. */
 void append_comment_text(Text *out, const char *text);
 

@@ -267,6 +267,9 @@ static _Noreturn void reject_option(const char *word)
         if (option_table[i].alias)
             *next++ = option_table[i].alias;
     }
+    if (strncmp(word, "-O", 2) == 0)
+        usage_error("unknown option '%s'; nnc always optimises for speed, or with -Os for size",
+                    word);
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     reject_word("option", name, known);
 }

@@ -44,7 +44,7 @@ static void resolve_target(void *argument)
 static char *choose_prefix(const Options *options)
 {
     if (options->name) {
-        char *prefix = c_identifier(options->name);
+        char *prefix = c_prefix(options->name);
 
         if (strcmp(prefix, options->name) != 0)
             usage_error("--name=%s cannot start a name in C; try --name=%s", options->name, prefix);
@@ -56,7 +56,7 @@ static char *choose_prefix(const Options *options)
     if (dot && dot != stem)
         *dot = '\0';
 
-    char *prefix = c_identifier(stem);
+    char *prefix = c_prefix(stem);
     free(stem);
     return prefix;
 }

@@ -33,6 +33,7 @@ static const Case usage[] = {
     {"nnc tiny.json -o a.exe", 2, "'a.exe' does not tell the kind of output"},
     {"nnc tiny.json -o a --emit=exe", 2, "--emit takes one of ll"},
     {"nnc tiny.json -o a.o --traget=aarch64", 2, "did you mean '--target'?"},
+    {"nnc tiny.json -o a.o -O3", 2, "always optimises for speed"},
     {"nnc tiny.json -o a.o --target=z80", 2, "z80"},
     {"nnc tiny.json -o a.o --name=a-b", 2, "try --name=a_b"},
     {"nnc tiny.json -o a.o --shape=1x2", 2, "names no input"},
@@ -54,6 +55,9 @@ static const Case commands[] = {
      "a.b.ll: native...1 ...dense; weights\nint tiny_run("},
     {"cp tiny.json ./-2é.json && nnc --output a.o --name n -- -2é.json && grep n_run a.h", 0,
      "n_run"},
+    {"cp tiny.json static.json && nnc static.json -o a.c && cc -c a.c && nm a.o", 0,
+     "T static_run"},
+    {"printf '\\211PNG' >a.png && nnc run a.png tiny.json", 1, "an image, not a model"},
     {"nnc tiny.json --emit=ll -o - 2>/dev/null && test ! -e ./-.h", 0, "define...@tiny_run"},
     {"nnc tiny.json --emit ir -o a.ir && nnc run a.ir x.csv", 0, "8 -3.5 4"},
     {"for e in ll bc s o so c; do nnc tiny.json -o a.$e && cp a.$e b && nnc tiny.json -o a.$e && "
@@ -175,6 +179,31 @@ START_TEST(small_models_expand_no_huge_constants)
 }
 END_TEST
 
+/* More steps than one function takes, and more live tensors than the memory plan compares. Every
+ * tensor is read twice, so each is stored: t_i = i x, and y = x (1 + 2 + ... + 1100) + 1100 x. */
+START_TEST(long_and_wide_graphs_keep_their_values)
+{
+    assert_shell("{ echo 'g (float[1,2] x) => (y) { t1 = Identity(x)'; "
+                 "for i in $(seq 2 1100); do echo \"t$i = Add(t$((i - 1)), x)\"; done; "
+                 "echo \"y = Sum(t1100$(seq -s '' -f ', t%g' 1100 -1 1)) }\"; } >wide && "
+                 "nnc run wide x.csv && nnc wide -o a.ll && grep -c 'define.*wide.steps' a.ll",
+                 0, "1819950 606650\n2");
+}
+END_TEST
+
+START_TEST(equal_winograd_layers_share_their_code)
+{
+    assert_shell(
+        "conv() { echo \"w$1 = Sin($2) $1 = Conv <pads = [1,1,1,1]> ($3, w$1)\"; }; "
+        "echo \"g (float[1,16,8,8] x) => (y) <int64[4] s = {16,16,3,3}, float lo = {0}, "
+        "float hi = {2304}, float one = {1}> { r = Range(lo, hi, one) w = Reshape(r, s) "
+        "$(conv a w x; conv b wa a; conv c wb b; conv y wc c) }\" >convs && "
+        "nnc check convs && nnc convs --target=x86-64-v3 -o a.ll && echo "
+        "defined $(grep -c 'define.*winograd' a.ll), called $(grep -c 'call.*winograd' a.ll)",
+        0, "agrees\ndefined 2, called 4");
+}
+END_TEST
+
 START_TEST(outputs_keep_links_and_modes)
 {
     assert_shell("echo old >real && chmod 640 real && ln -s real a.ll && nnc tiny.json -o a.ll && "
@@ -248,6 +277,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, commands_give_the_expected_results, 0, COUNT_OF(commands));
     tcase_add_loop_test(tests, failures_leave_files_as_they_were, 0, COUNT_OF(failures));
     tcase_add_test(tests, small_models_expand_no_huge_constants);
+    tcase_add_test(tests, long_and_wide_graphs_keep_their_values);
+    tcase_add_test(tests, equal_winograd_layers_share_their_code);
     tcase_add_test(tests, outputs_keep_links_and_modes);
     tcase_add_test(tests, make_reads_the_depfile);
     tcase_add_test(tests, man_page_and_completion_follow_the_help);

@@ -6,7 +6,7 @@
 #include "support/text.h"
 
 /* One C99 file, also valid as C++, that does not need its header. The program was lowered for
- * portable_target(), and `prefix` is a C identifier: see c_identifier(). */
+ * portable_target(), and `prefix` comes from c_prefix(). */
 Text c_emit(const Program *program, const char *prefix);
 
 #endif

@@ -1,4 +1,4 @@
-/* From the loop IR to files, through LLVM. `prefix` is a C identifier: see c_identifier(). */
+/* From the loop IR to files, through LLVM. `prefix` comes from c_prefix(). */
 #ifndef NNC_BACKEND_LLVM_EMIT_H
 #define NNC_BACKEND_LLVM_EMIT_H
 

@@ -105,6 +105,8 @@ static Model *model_from_file(File file)
         reject(IN_FILE(file.path), "this file is compressed; unpack it with gunzip");
     if (FILE_STARTS(&file, "\x93NUMPY"))
         reject(IN_FILE(file.path), "this is a NumPy array, not a model; name the model first");
+    if (FILE_STARTS(&file, "\x89PNG") || FILE_STARTS(&file, "\xff\xd8\xff"))
+        reject(IN_FILE(file.path), "this is an image, not a model; name the model first");
     return is_text(&file) ? model_from_text(take_text(&file)) : read_onnx(&file, NULL);
 }
 
