@@ -55,6 +55,8 @@ typedef struct {
     X(PERMUTE, "permute", 2)                                                                       \
     /* int32 a[i] + the sum of b[j] * c[j] over its 4 8-bit or 2 int16 lanes, never saturating */  \
     X(DOT, "dot", 3)                                                                               \
+    /* int16 a[2i] * b[2i] + a[2i + 1] * b[2i + 1] of uint8 and int8, if it fits; needs SSSE3 */   \
+    X(MULTIPLY_PAIRS, "multiply_pairs", 2)                                                         \
     /* an unsigned scalar, of at least 8 bits, whose bit i is bool lane i and whose others are 0   \
      */                                                                                            \
     X(PACK_MASK, "pack_mask", 1)                                                                   \

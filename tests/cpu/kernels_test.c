@@ -120,7 +120,10 @@ static const Choice choices[] = {
     {ROUTE_X86_V3, BIPOLAR, BIPOLAR, 128, 1, "popcount"},
     {ROUTE_ARMV7, BIPOLAR, BIPOLAR, 3, 6, "popcount"},
     {ROUTE_C, TERNARY, BIPOLAR, 33, 4, "popcount"},
-    {ROUTE_X86_V3, UNSIGNED_BYTES, SIGNED_BYTES, 32, 5, "dot"},
+    {ROUTE_X86_V3, UNSIGNED_BYTES, SIGNED_BYTES, 32, 2, "dot"},
+    {ROUTE_X86_V3, UNSIGNED_BYTES, SIGNED_BYTES, 34, 19, "winograd F(4,3)"},
+    {ROUTE_X86_V2, SIGNED_BYTES, SIGNED_BYTES, 128, 10, "winograd F(2,3)"},
+    {ROUTE_X86_V3, SIGNED_BYTES, TERNARY, 35, 5, "narrow dot"},
     {ROUTE_AARCH64_DOT, UNSIGNED_BYTES, SIGNED_BYTES, 30, 5, "dot"},
     {ROUTE_X86_V3, REAL, BIPOLAR, 40, 3, "signs"},
     {ROUTE_ARMV7, REAL, BIPOLAR, 40, 3, "signs"},
@@ -177,6 +180,32 @@ START_TEST(narrow_counters_never_overflow)
     if (route_target(_i))
         assert_agrees(b.graph, _i, &(LowerOptions){.target = route_target(_i)});
     graph_free(b.graph);
+}
+END_TEST
+
+static Graph *extreme_conv(int channels, int weight)
+{
+    Builder b = {.graph = graph_new()};
+    Window window = same_window();
+    Value *x = build_unary(&b, OP_ABS, build_input(&b, "x", F32, SHAPE(1, channels, 12, 12)));
+    Tensor *w = tensor_new(I8, SHAPE(16, channels, 3, 3));
+
+    memset(w->data, weight, tensor_bytes(w));
+    x = quantize(&b, build_with_number(&b, OP_MUL, x, 1e4), UNSIGNED_BYTES);
+    graph_add_output(b.graph, "y", build_conv(&b, x, build_const(&b, w), 1, &window));
+    return b.graph;
+}
+
+/* Inputs of 255 against equal weights. 255 * 128 * 9 * 114 is just within the 2^25 that F(4,3) can
+ * hold, and weights of 8 fill 16-bit sums in 8 steps. */
+START_TEST(integer_kernels_are_exact_at_their_limits)
+{
+    const int layers[][2] = {{114, -128}, {116, -128}, {114, 127}, {64, -8}, {64, 8}, {64, 9}};
+    Graph *graph = extreme_conv(layers[_i][0], layers[_i][1]);
+
+    if (route_target(ROUTE_X86_V2))
+        assert_agrees(graph, ROUTE_X86_V2, &(LowerOptions){.target = route_target(ROUTE_X86_V2)});
+    graph_free(graph);
 }
 END_TEST
 
@@ -336,6 +365,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, random_layers_agree_with_the_interpreter, 0, ROUTE_COUNT);
     tcase_add_loop_test(tests, each_arithmetic_is_chosen_and_right, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);
+    tcase_add_loop_test(tests, integer_kernels_are_exact_at_their_limits, 0, 6);
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_test(tests, binary_layers_stay_packed);

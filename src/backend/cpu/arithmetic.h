@@ -46,7 +46,7 @@ struct Arithmetic {
 };
 
 extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, dot_arithmetic,
-    popcount_arithmetic, lookup_arithmetic;
+    narrow_arithmetic, popcount_arithmetic, lookup_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);
@@ -55,6 +55,12 @@ bool configure_planes(const Contraction *p, Method *method);
 /* Bit i is set where weight i of the lane is above the block's plane. */
 uint32_t plane_bits(const Method *method, const WeightBlock *block, int lane);
 bool weights_are_signs(const Contraction *p);
+/* The least and the greatest element of x and its padding. */
+Levels padded_levels(const Contraction *p);
+/* Of 32 bits each. */
+int word_lanes(const Contraction *p);
+/* Packs weights as the numbers that they are. */
+void pack_elements(const Method *method, const WeightBlock *block, void *vector);
 
 /* The lanes of a tile's vector: fewer in the last one, where that is cheaper. */
 int tile_lanes(const Tile *t, int vector);

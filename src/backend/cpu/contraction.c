@@ -16,7 +16,7 @@
 enum { SUMS_BESIDE_HELD_WEIGHTS = 4 };
 
 static const Arithmetic *const arithmetics[] = {
-    &lookup_arithmetic, &popcount_arithmetic, &dot_arithmetic,
+    &lookup_arithmetic, &popcount_arithmetic, &dot_arithmetic,   &narrow_arithmetic,
     &sign_arithmetic,   &window_arithmetic,   &plain_arithmetic,
 };
 

@@ -6,7 +6,7 @@
 
 #include <assert.h>
 
-enum { MAX_UNROLLED_STEPS = 8 };
+enum { MAX_UNROLLED_STEPS = 16 };
 
 /* The values that maps lead to share one position, and so can share results. */
 typedef struct {

@@ -1,11 +1,11 @@
-/* The arithmetics that multiply numbers: one element a lane, and dot products of bytes. */
+/* The arithmetics that multiply numbers, one element a lane. */
 #include "backend/cpu/arithmetic.h"
 
 #include "support/integer.h"
 
 #include <string.h>
 
-static int word_lanes(const Contraction *p)
+int word_lanes(const Contraction *p)
 {
     return vector_lanes(p->options->target, sizeof(int32_t));
 }
@@ -47,7 +47,7 @@ static bool configure_plain(const Contraction *p, Method *m)
     return configure_elements(p, m) && !has_depthwise_window(p);
 }
 
-static void pack_elements(const Method *m, const WeightBlock *block, void *vector)
+void pack_elements(const Method *m, const WeightBlock *block, void *vector)
 {
     size_t size = (size_t)dtype_size(m->weight_type.dtype);
 
@@ -137,79 +137,3 @@ const Arithmetic window_arithmetic = {.name = "depthwise",
                                       .configure = configure_window,
                                       .pack = pack_elements,
                                       .multiply = multiply_window};
-
-static bool within(Levels levels, int64_t low, int64_t high)
-{
-    return levels.step && levels.min >= low && levels.max <= high;
-}
-
-/* The type, and the bias, in which the target's dot product takes x. */
-static bool dot_encoding(const Contraction *p, DotProduct dot, Encoding *encoding)
-{
-    DType dtype = dot == DOT_I16 ? I16 : dot == DOT_U8_I8 ? U8 : I8;
-    int64_t low = dtype_lowest(dtype).i, high = dtype_highest(dtype).i;
-    Levels levels = p->x_levels;
-
-    if (p->x.padding) {
-        levels.min = min_i64(levels.min, p->x.fill.i);
-        levels.max = max_i64(levels.max, p->x.fill.i);
-    }
-    *encoding = (Encoding){.dtype = dtype, .unit = 4 / dtype_size(dtype)};
-    if (within(levels, low, high))
-        return true;
-    encoding->bias = dtype == U8 ? 128 : -128;
-    return within(levels, low - encoding->bias, high - encoding->bias);
-}
-
-static bool configure_dot(const Contraction *p, Method *m)
-{
-    const Target *target = p->options->target;
-    bool small_weights = within(p->w_levels, INT8_MIN, INT8_MAX);
-    DotProduct dot = target->dot;
-
-    if (dot == DOT_NONE || p->value->dtype != I32 || !within(p->w_levels, INT16_MIN, INT16_MAX))
-        return false;
-    if (!small_weights || !dot_encoding(p, dot, &m->x_encoding)) {
-        dot = DOT_I16;
-        if (target->isa != ISA_X86 || !dot_encoding(p, dot, &m->x_encoding))
-            return false;
-    }
-    m->lanes = word_lanes(p);
-    m->depth = m->x_encoding.unit;
-    m->weight_type = (Type){small_weights ? I8 : I16, m->lanes * m->depth};
-    m->sum_type = (Type){I32, m->lanes};
-    m->per_weight = -m->x_encoding.bias;
-    m->chainable = dot != DOT_I16;
-    m->spare_registers = dot == DOT_I16 ? 2 : 1;
-    m->cycles = 0.5;
-    return has_depth(p, m->depth);
-}
-
-static void multiply_dot(Tile *t, const Offsets *steps, int count)
-{
-    const Method *m = &t->p->method;
-    DType x_type = m->x_encoding.dtype;
-    Coder *c = t->c;
-
-    for (int i = 0; i < count; i++) {
-        Node *w[MAX_TILE_VECTORS];
-
-        for (int j = 0; j < t->vectors; j++)
-            w[j] = code_cast(c, tile_weights(t, &steps[i], j), x_type == I16 ? I16 : I8);
-        for (int row = 0; row < t->rows; row++) {
-            Node *word =
-                code_load(c, (Type){I32, 1}, t->x_buffer, index_add(t->x[row], steps[i].x));
-            Node *x = code_bitcast(c, code_repeat(c, word, m->lanes), x_type);
-
-            for (int j = 0; j < t->vectors; j++) {
-                Node *sum = t->sum[i % t->chains * t->rows + row][j];
-
-                code_set(c, sum,
-                         code_machine(c, MACHINE_DOT, m->sum_type, code_get(c, sum), x, w[j]));
-            }
-        }
-    }
-}
-
-const Arithmetic dot_arithmetic = {
-    .name = "dot", .configure = configure_dot, .pack = pack_elements, .multiply = multiply_dot};

@@ -5,7 +5,7 @@
 
 /* Rounding errors are several times smaller with these than with the usual 1 and 2. */
 static const double wide_points[] = {0, 0.625, -0.625, 1.5, -1.5};
-static const double narrow_points[] = {0, 1, -1};
+static const double whole_points[] = {0, 1, -1, 2, -2};
 
 /* The coefficients, lowest first, of the product of (x - point) over all points but one. */
 static void vanishing_polynomial(const ToomCook *t, int skipped, double *coefficient)
@@ -17,12 +17,18 @@ static void vanishing_polynomial(const ToomCook *t, int skipped, double *coeffic
                 (power ? coefficient[power - 1] : 0) - t->point[i] * coefficient[power];
 }
 
-ToomCook toom_cook(int outputs)
+ToomCook toom_cook(int outputs, bool whole)
 {
-    ToomCook t = {.outputs = outputs, .patch = outputs + FILTER_TAPS - 1};
+    ToomCook t = {outputs, outputs + FILTER_TAPS - 1, .gain = 1, .last_factor = 1};
     int infinity = t.patch - 1;
 
-    memcpy(t.point, outputs == 2 ? narrow_points : wide_points, (size_t)infinity * sizeof(double));
+    /* The least common multiples of the scales below. 24 * 24 * 127 would not fit int16. */
+    if (whole) {
+        t.gain = outputs == 2 ? 2 : 24;
+        t.last_factor = outputs == 2 ? 1 : 4;
+    }
+    memcpy(t.point, whole || outputs == 2 ? whole_points : wide_points,
+           (size_t)infinity * sizeof(double));
     for (int i = 0; i < t.patch; i++)
         vanishing_polynomial(&t, i, t.input[i]);
     for (int i = 0; i < infinity; i++) {
@@ -31,9 +37,9 @@ ToomCook toom_cook(int outputs)
         for (int j = 0; j < infinity; j++)
             scale *= i == j ? 1 : t.point[i] - t.point[j];
         for (int tap = 0; tap < FILTER_TAPS; tap++)
-            t.filter[i][tap] = pow(t.point[i], tap) / scale;
+            t.filter[i][tap] = t.gain * pow(t.point[i], tap) / scale;
     }
-    t.filter[infinity][FILTER_TAPS - 1] = 1;
+    t.filter[infinity][FILTER_TAPS - 1] = (double)t.gain / t.last_factor;
     return t;
 }
 
@@ -44,8 +50,9 @@ static Node *add_multiple(Coder *c, Node *sum, double factor, Node *x)
         return sum;
     if (!sum)
         return factor == 1 ? x : code_with_number(c, OP_MUL, x, factor);
-    if (fabs(factor) == 1)
-        return code_binary(c, factor > 0 ? OP_ADD : OP_SUB, sum, x);
+    if (fabs(factor) == 1 || !dtype_is_float(x->type.dtype))
+        return code_binary(c, factor > 0 ? OP_ADD : OP_SUB, sum,
+                           add_multiple(c, NULL, fabs(factor), x));
     return code_machine(c, MACHINE_MULTIPLY_ADD, x->type, code_number(c, x->type, factor), x, sum);
 }
 
@@ -81,7 +88,7 @@ void transform_output(Coder *c, const ToomCook *t, Node **line, int stride)
     Node *y[MAX_PATCH] = {line[0]};
     int infinity = t->patch - 1;
 
-    y[t->outputs - 1] = line[infinity * stride];
+    y[t->outputs - 1] = add_multiple(c, NULL, t->last_factor, line[infinity * stride]);
     for (int i = 1; i < infinity; i += 2) {
         Node *plus = line[i * stride], *minus = line[(i + 1) * stride];
         Node *halves[] = {code_binary(c, OP_ADD, plus, minus), code_binary(c, OP_SUB, plus, minus)};
@@ -91,4 +98,27 @@ void transform_output(Coder *c, const ToomCook *t, Node **line, int stride)
     }
     for (int j = 0; j < t->outputs; j++)
         line[j * stride] = y[j];
+}
+
+static int twos_in(int number)
+{
+    return number % 2 ? 0 : 1 + twos_in(number / 2);
+}
+
+/* An odd factor has an inverse modulo 2^32. Only the powers of two cost any bits. */
+Node *remove_gain(Coder *c, const ToomCook *t, Node *output)
+{
+    int gain = t->gain * t->gain, twos = twos_in(gain);
+    uint32_t odd = (uint32_t)(gain >> twos), inverse = odd;
+
+    if (gain == 1)
+        return output;
+    while (odd * inverse != 1)
+        inverse *= 2 - odd * inverse;
+    return code_with_number(c, OP_SHR, add_multiple(c, NULL, (int32_t)inverse, output), twos);
+}
+
+int64_t largest_exact_output(const ToomCook *t)
+{
+    return INT32_MAX >> twos_in(t->gain * t->gain);
 }

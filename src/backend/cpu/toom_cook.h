@@ -12,13 +12,22 @@ typedef struct {
     double point[MAX_PATCH - 1];
     double input[MAX_PATCH][MAX_PATCH];
     double filter[MAX_PATCH][FILTER_TAPS];
+    /* The outputs come out this many times too large. The last point's product is too small by
+     * `last_factor` until transform_output() makes that good. */
+    int gain, last_factor;
 } ToomCook;
 
-/* For 2 or 4 outputs. */
-ToomCook toom_cook(int outputs);
+/* For 2 or 4 outputs. With `whole`, all coefficients are integers, and in two dimensions they keep
+ * bytes within int16. */
+ToomCook toom_cook(int outputs, bool whole);
 
 /* In place, on the elements line[0], line[stride], ... */
 void transform_input(Coder *c, const ToomCook *t, Node **line, int stride);
 void transform_output(Coder *c, const ToomCook *t, Node **line, int stride);
+
+/* Divides the gain of both dimensions out of int32 outputs that may have wrapped. */
+Node *remove_gain(Coder *c, const ToomCook *t, Node *output);
+/* The largest true output for which that is exact. */
+int64_t largest_exact_output(const ToomCook *t);
 
 #endif

@@ -17,101 +17,6 @@ enum {
     CHANNEL_GAP = 16
 };
 
-/* In the cycles of contraction.c. Weights this large come from main memory. */
-#define CYCLES_PER_PRODUCT 0.55
-#define CYCLES_PER_TRANSFORMED_VECTOR 4.0
-#define CYCLES_PER_WEIGHT_BYTE (1.0 / 10)
-
-/* The tap that slides with a row axis, if it has three adjacent elements. */
-static int three_taps(const Contraction *p, int row_axis)
-{
-    int axis = row_axis == NO_AXIS ? 0 : p->x.access->axis[row_axis], sliding, tap;
-
-    if (row_axis == NO_AXIS || !window_loops(p, axis, &sliding, &tap) || sliding != row_axis ||
-        extent_or_one(p, tap) != FILTER_TAPS || p->x.access->step[sliding] != 1 ||
-        p->x.access->step[tap] != 1)
-        return NO_AXIS;
-    return tap;
-}
-
-/* Such weights give exact sums of exact inputs, which the transforms would round. */
-static bool weights_are_whole(const Tensor *weights)
-{
-    const float *w = weights->data;
-
-    for (int64_t i = tensor_count(weights) - 1; i >= 0; i--)
-        if (w[i] != rintf(w[i]))
-            return false;
-    return true;
-}
-
-static bool applies(const Contraction *p)
-{
-    const LowerOptions *options = p->options;
-
-    if (options->no_winograd || options->prefer_small || !options->target->vector_bytes ||
-        p->value->dtype != F32 || !has_depth(p, 1) || p->w_is_signs || p->depth_loop == NO_AXIS ||
-        three_taps(p, p->row_axis[0]) == NO_AXIS || three_taps(p, p->row_axis[1]) == NO_AXIS)
-        return false;
-    return p->rows * p->value->shape.dim[p->column_axis] == shape_count(p->value->shape) &&
-           shape_count(p->value->nest->reduced) ==
-               extent_or_one(p, p->depth_loop) * FILTER_TAPS * FILTER_TAPS &&
-           isfinite(p->x.fill.f) && !weights_are_whole(p->w.value->tensor);
-}
-
-/* The result's shape, with patches for positions and a single column. */
-static Shape patch_grid(const Contraction *p, int outputs)
-{
-    Shape grid = p->value->shape;
-
-    grid.dim[p->column_axis] = 1;
-    for (int i = 0; i < 2; i++)
-        grid.dim[p->row_axis[i]] = ceil_div(grid.dim[p->row_axis[i]], outputs);
-    return grid;
-}
-
-/* For 1 output, of the direct convolution. */
-static double estimated_cycles(const Contraction *p, int outputs)
-{
-    int64_t channels = extent_or_one(p, p->depth_loop), lanes = p->method.lanes;
-    int64_t columns = p->value->shape.dim[p->column_axis], side = outputs + FILTER_TAPS - 1;
-    double points = (double)(shape_count(patch_grid(p, outputs)) * side * side);
-    double transformed = (double)(ceil_div(channels, lanes) + ceil_div(columns, lanes));
-
-    return points * (double)(channels * ceil_div(columns, lanes)) * CYCLES_PER_PRODUCT +
-           (outputs > 1 ? points * transformed * CYCLES_PER_TRANSFORMED_VECTOR : 0) +
-           (double)(side * side * channels * columns) * sizeof(float) * CYCLES_PER_WEIGHT_BYTE;
-}
-
-void consider_winograd(Plan *plan, Contraction *p)
-{
-    if (!applies(p))
-        return;
-
-    /* A small gain is not worth larger weights and rounding errors. */
-    double best = 0.85 * estimated_cycles(p, 1);
-    for (int outputs = 2; outputs <= 4; outputs += 2) {
-        if (estimated_cycles(p, outputs) < best) {
-            best = estimated_cycles(p, outputs);
-            p->winograd = outputs;
-        }
-    }
-    if (!p->winograd)
-        return;
-
-    /* The last patches reach beyond the image. */
-    Padding *padding = ARENA_NEW(&plan->arena, Padding);
-    if (p->x.padding)
-        *padding = *p->x.padding;
-    for (int i = 0; i < 2; i++) {
-        int64_t size = p->value->shape.dim[p->row_axis[i]];
-
-        padding->after[p->x.access->axis[p->row_axis[i]]] += round_up(size, p->winograd) - size;
-    }
-    p->x.padding = padding;
-    p->x_format.inner = p->depth_axis;
-}
-
 typedef struct {
     Kernel *k;
     const Contraction *p;
@@ -137,29 +42,36 @@ static Tensor *transform_weights(const Winograd *g)
 {
     const Contraction *p = g->p;
     const Shape shape = p->w.value->shape;
-    const float *weights = (const float *)p->w.value->tensor->data + first_weight(p);
+    const Tensor *weights = p->w.value->tensor;
     int64_t across = access_stride(p->w.access, three_taps(p, p->row_axis[0]), shape);
     int64_t down = access_stride(p->w.access, three_taps(p, p->row_axis[1]), shape);
     int64_t channel_stride = access_stride(p->w.access, p->depth_loop, shape);
     int64_t column_stride = access_stride(p->w.access, p->column_axis, shape);
-    int64_t filters = g->channels * g->columns;
-    Tensor *out = tensor_new(F32, SHAPE(g->points, g->channels, g->columns));
+    int64_t filters = g->channels * g->columns, origin = first_weight(p);
+    Tensor *out = tensor_new(g->x.encoding.dtype, SHAPE(g->points, g->channels, g->columns));
 
     for (int64_t f = 0; f < filters; f++) {
-        const float *filter =
-            weights + f / g->columns * channel_stride + f % g->columns * column_stride;
+        int64_t first = origin + f / g->columns * channel_stride + f % g->columns * column_stride;
+        double filter[FILTER_TAPS][FILTER_TAPS];
 
+        for (int y = 0; y < FILTER_TAPS; y++)
+            for (int x = 0; x < FILTER_TAPS; x++)
+                filter[y][x] = tensor_get_double(weights, first + y * down + x * across);
         for (int i = 0; i < g->t.patch; i++) {
             double row[FILTER_TAPS] = {0};
 
             for (int y = 0; y < FILTER_TAPS; y++)
                 for (int x = 0; x < FILTER_TAPS; x++)
-                    row[x] += g->t.filter[i][y] * filter[y * down + x * across];
+                    row[x] += g->t.filter[i][y] * filter[y][x];
             for (int j = 0; j < g->t.patch; j++) {
                 const double *mix = g->t.filter[j];
+                double weight = mix[0] * row[0] + mix[1] * row[1] + mix[2] * row[2];
+                int64_t at = (i * g->t.patch + j) * filters + f;
 
-                ((float *)out->data)[(i * g->t.patch + j) * filters + f] =
-                    (float)(mix[0] * row[0] + mix[1] * row[1] + mix[2] * row[2]);
+                if (out->dtype == F32)
+                    ((float *)out->data)[at] = (float)weight;
+                else
+                    ((int16_t *)out->data)[at] = (int16_t)weight;
             }
         }
     }
@@ -170,7 +82,8 @@ static Routine lower_products(Lowering *l, const Winograd *g, int threads)
 {
     enum { PATCH, POINT, COLUMN, CHANNEL };
     Builder b = {graph_new(), g->p->value->origin};
-    Value *x = build_input(&b, "x", F32, SHAPE(g->block, g->points, g->channels + CHANNEL_GAP));
+    Value *x = build_input(&b, "x", g->x.encoding.dtype,
+                           SHAPE(g->block, g->points, g->channels + CHANNEL_GAP));
     Nest nest = {.reduced = SHAPE(g->channels),
                  .access = {{.axis = {[PATCH] = 0, [POINT] = 1, [CHANNEL] = 2},
                              .step = {[PATCH] = 1, [POINT] = 1, [CHANNEL] = 1}},
@@ -178,8 +91,9 @@ static Routine lower_products(Lowering *l, const Winograd *g, int threads)
                              .step = {[POINT] = 1, [CHANNEL] = 1, [COLUMN] = 1}}}};
 
     graph_add_output(b.graph, "y",
-                     build_contract(&b, x, build_const(&b, transform_weights(g)), F32,
-                                    SHAPE(g->block, g->points, g->columns), &nest));
+                     build_contract(&b, x, build_const(&b, transform_weights(g)),
+                                    g->p->value->dtype, SHAPE(g->block, g->points, g->columns),
+                                    &nest));
 
     Routine routine = lower_routine(l, b.graph, threads, ROLE_SHARED_BODY);
     graph_free(b.graph);
@@ -218,8 +132,8 @@ static void transform_channels(void *context, Index first, int64_t lanes)
                              x * storage_step(&p->x, &g->x, p->row_axis[0]);
 
             patch[y * side + x] =
-                code_load(c, (Type){F32, (int)lanes}, kernel_buffer(g->k, g->x.region),
-                          index_offset(corner, offset));
+                code_load(c, (Type){g->x.encoding.dtype, (int)lanes},
+                          kernel_buffer(g->k, g->x.region), index_offset(corner, offset));
         }
         transform_input(c, &g->t, patch + y * side, 1);
     }
@@ -240,8 +154,8 @@ static void finish_columns(void *context, Index first, int64_t lanes)
     Kernel *k = g->k;
     Coder *c = k->c;
     int side = g->t.patch, outputs = g->t.outputs;
-    Type type = {F32, (int)lanes};
-    Buffer *results = code_local(c, "results", F32, outputs * outputs * lanes);
+    Type type = {p->value->dtype, (int)lanes};
+    Buffer *results = code_local(c, "results", type.dtype, outputs * outputs * lanes);
     Node *patch[MAX_PATCH * MAX_PATCH];
 
     for (int y = 0; y < side; y++) {
@@ -271,13 +185,14 @@ static void finish_columns(void *context, Index first, int64_t lanes)
         position.at[axis] =
             if_below(c, index_add(g->corner[axis], within), p->value->shape.dim[axis]);
     }
-    k->anchor_result = code_load(c, type, results, index_scale(result, lanes));
+    k->anchor_result =
+        remove_gain(c, &g->t, code_load(c, type, results, index_scale(result, lanes)));
     evaluate_into(k, g->root, &position, g->to);
     for (int i = 0; i < 4; i++)
         code_close(c);
 }
 
-static void for_patches(Winograd *g, Index block, int64_t length, PieceVisitor *visit)
+static void for_patches(Winograd *g, Index block, int64_t length, int lanes, PieceVisitor *visit)
 {
     const Contraction *p = g->p;
     Coder *c = g->k->c;
@@ -294,14 +209,14 @@ static void for_patches(Winograd *g, Index block, int64_t length, PieceVisitor *
             index_scale(code_mod(c, patch, g->grid.dim[axis]), spatial ? g->t.outputs : 1);
         patch = code_div(c, patch, g->grid.dim[axis]);
     }
-    for_pieces(c, length, p->method.lanes, visit, g);
+    for_pieces(c, length, lanes, visit, g);
     for (int open = g->copies == 1 ? 3 : 2; open > 0; open--)
         code_close(c);
 }
 
 static void transform_block(Winograd *g, Index block)
 {
-    for_patches(g, block, g->channels, transform_channels);
+    for_patches(g, block, g->channels, g->p->method.lanes * g->p->method.depth, transform_channels);
 }
 
 static void multiply_block(Winograd *g, Index block)
@@ -325,7 +240,7 @@ static void multiply_block(Winograd *g, Index block)
 
 static void finish_block(Winograd *g, Index block)
 {
-    for_patches(g, block, g->columns, finish_columns);
+    for_patches(g, block, g->columns, g->p->method.lanes, finish_columns);
 }
 
 static void (*const phases[])(Winograd *, Index) = {transform_block, multiply_block, finish_block};
@@ -382,7 +297,7 @@ void generate_winograd(Lowering *l, const Value *v, const Storage *to)
                   .p = p,
                   .root = v,
                   .to = to,
-                  .t = toom_cook(p->winograd),
+                  .t = toom_cook(p->winograd, anchor->dtype != F32),
                   .x = stage_operand(l, anchor, p->x_position),
                   .grid = patch_grid(p, p->winograd),
                   .channels = extent_or_one(p, p->depth_loop),
@@ -390,7 +305,8 @@ void generate_winograd(Lowering *l, const Value *v, const Storage *to)
 
     g.points = g.t.patch * g.t.patch;
 
-    int64_t patch_bytes = g.points * (g.channels + g.columns) * (int64_t)sizeof(float);
+    int64_t patch_bytes =
+        g.points * (g.channels / p->method.depth + g.columns) * (int64_t)sizeof(int32_t);
     int64_t patches = shape_count(g.grid);
     int64_t blocks = max_i64(patches / max_i64(BLOCK_BYTES / patch_bytes, MIN_BLOCK_PATCHES), 1);
     /* An even number suits two threads. It cannot follow their count, as the order of sums would.
@@ -402,9 +318,9 @@ void generate_winograd(Lowering *l, const Value *v, const Storage *to)
     int threads = (int)max_i64(l->plan.options->threads, 1);
     g.copies = blocks < threads ? 1 : threads;
     g.multiply = lower_products(l, &g, threads / g.copies);
-    g.transformed =
-        scratch(l, &g, "transformed", F32, g.block * g.points * (g.channels + CHANNEL_GAP));
-    g.products = scratch(l, &g, "products", F32, g.block * g.points * g.columns);
+    g.transformed = scratch(l, &g, "transformed", g.x.encoding.dtype,
+                            g.block * g.points * (g.channels + CHANNEL_GAP));
+    g.products = scratch(l, &g, "products", anchor->dtype, g.block * g.points * g.columns);
     g.workspace = scratch(l, &g, "workspace", U8, g.multiply.workspace_bytes);
     if (blocks < threads)
         share_phases(l, &g, blocks);

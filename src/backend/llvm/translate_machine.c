@@ -326,6 +326,8 @@ LLVMValueRef translate_machine_op(Translator *t, const Node *node, const LLVMVal
         return try_instruction(t, FLOAT_TABLE, node->type, VALUES(x, y));
     case MACHINE_DOT:
         return dot(t, node, args);
+    case MACHINE_MULTIPLY_PAIRS:
+        return try_instruction(t, PAIRS_U8_I8, node->type, VALUES(x, y));
     case MACHINE_PACK_MASK:
         return pack_mask(t, x, node->type);
     case MACHINE_UNPACK_MASK:

@@ -1,0 +1,165 @@
+/* The arithmetics in which each lane takes a word of small integers at a step. */
+#include "backend/cpu/arithmetic.h"
+
+#include "support/integer.h"
+
+/* With fewer steps between flushes, 16-bit sums gain too little. */
+enum { MIN_NARROW_RUN = 8 };
+
+static bool within(Levels levels, int64_t low, int64_t high)
+{
+    return levels.step && levels.min >= low && levels.max <= high;
+}
+
+Levels padded_levels(const Contraction *p)
+{
+    Levels levels = p->x_levels;
+
+    if (p->x.padding) {
+        levels.min = min_i64(levels.min, p->x.fill.i);
+        levels.max = max_i64(levels.max, p->x.fill.i);
+    }
+    return levels;
+}
+
+/* The type, and the bias, in which the target's dot product takes x. */
+static bool dot_encoding(const Contraction *p, DotProduct dot, Encoding *encoding)
+{
+    DType dtype = dot == DOT_I16 ? I16 : dot == DOT_U8_I8 ? U8 : I8;
+    int64_t low = dtype_lowest(dtype).i, high = dtype_highest(dtype).i;
+    Levels levels = padded_levels(p);
+
+    *encoding = plain_encoding(dtype);
+    if (within(levels, low, high))
+        return true;
+    encoding->bias = dtype == U8 ? 128 : -128;
+    return within(levels, low - encoding->bias, high - encoding->bias);
+}
+
+/* What follows from the encoding of x. */
+static bool configure_words(const Contraction *p, Method *m, DType weights)
+{
+    m->lanes = word_lanes(p);
+    m->depth = (int)sizeof(int32_t) / dtype_size(m->x_encoding.dtype);
+    m->weight_type = (Type){weights, m->lanes * m->depth};
+    m->sum_type = (Type){I32, m->lanes};
+    m->per_weight = -m->x_encoding.bias;
+    if (!has_depth(p, m->depth))
+        return false;
+    if (p->x.value->shape.dim[p->depth_axis] % m->depth != 0)
+        m->x_encoding.unit = m->depth;
+    return true;
+}
+
+static Node *word_in_all_lanes(const Tile *t, int row, const Offsets *step)
+{
+    const Method *m = &t->p->method;
+    Node *word = code_load(t->c, (Type){I32, 1}, t->x_buffer, index_add(t->x[row], step->x));
+
+    return code_bitcast(t->c, code_repeat(t->c, word, m->lanes), m->x_encoding.dtype);
+}
+
+static bool configure_dot(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+    bool small_weights = within(p->w_levels, INT8_MIN, INT8_MAX);
+    DotProduct dot = target->dot;
+
+    if (dot == DOT_NONE || p->value->dtype != I32 || !within(p->w_levels, INT16_MIN, INT16_MAX))
+        return false;
+    if (!small_weights || !dot_encoding(p, dot, &m->x_encoding)) {
+        dot = DOT_I16;
+        if (target->isa != ISA_X86 || !dot_encoding(p, dot, &m->x_encoding))
+            return false;
+    }
+    m->chainable = dot != DOT_I16;
+    m->spare_registers = dot == DOT_I16 ? 2 : 1;
+    m->cycles = 0.5;
+    return configure_words(p, m, small_weights ? I8 : I16);
+}
+
+static void multiply_dot(Tile *t, const Offsets *steps, int count)
+{
+    const Method *m = &t->p->method;
+    DType x_type = m->x_encoding.dtype;
+    Coder *c = t->c;
+
+    for (int i = 0; i < count; i++) {
+        Node *w[MAX_TILE_VECTORS];
+
+        for (int j = 0; j < t->vectors; j++)
+            w[j] = code_cast(c, tile_weights(t, &steps[i], j), x_type == I16 ? I16 : I8);
+        for (int row = 0; row < t->rows; row++) {
+            Node *x = word_in_all_lanes(t, row, &steps[i]);
+
+            for (int j = 0; j < t->vectors; j++) {
+                Node *sum = t->sum[i % t->chains * t->rows + row][j];
+
+                code_set(c, sum,
+                         code_machine(c, MACHINE_DOT, m->sum_type, code_get(c, sum), x, w[j]));
+            }
+        }
+    }
+}
+
+const Arithmetic dot_arithmetic = {
+    .name = "dot", .configure = configure_dot, .pack = pack_elements, .multiply = multiply_dot};
+
+/* Without VNNI, x86 multiplies bytes only into 16 bits. That is twice as fast as widening them, and
+ * exact for as many steps as the operands' levels allow. */
+static bool configure_narrow(const Contraction *p, Method *m)
+{
+    const Target *target = p->options->target;
+    Levels x = padded_levels(p), w = p->w_levels;
+
+    if (target->isa != ISA_X86 || target->dot != DOT_I16 || !target->byte_shuffle ||
+        p->value->dtype != I32 || !within(w, INT8_MIN, INT8_MAX) ||
+        !(within(x, 0, UINT8_MAX) || within(x, INT8_MIN, INT8_MAX)))
+        return false;
+    m->x_encoding = plain_encoding(U8);
+    m->x_encoding.bias = (int)max_i64(-x.min, 0);
+
+    int64_t largest_step = 2 * (x.max + m->x_encoding.bias) * max_i64(-w.min, w.max);
+    m->run = (int)(INT16_MAX / max_i64(largest_step, 1));
+    if (m->run < MIN_NARROW_RUN)
+        return false;
+    m->partial_type = (Type){I16, 2 * word_lanes(p)};
+    m->spare_registers = 2;
+    m->cycles = 0.5 + 1.5 / m->run;
+    return configure_words(p, m, I8);
+}
+
+static void multiply_narrow(Tile *t, const Offsets *steps, int count)
+{
+    Type type = t->p->method.partial_type;
+
+    for (int i = 0; i < count; i++) {
+        for (int row = 0; row < t->rows; row++) {
+            Node *x = word_in_all_lanes(t, row, &steps[i]);
+
+            for (int j = 0; j < t->vectors; j++)
+                add_to(t->c, t->partial[row][j],
+                       code_machine(t->c, MACHINE_MULTIPLY_PAIRS, type, x,
+                                    tile_weights(t, &steps[i], j), NULL));
+        }
+    }
+}
+
+static void flush_narrow(Tile *t)
+{
+    const Method *m = &t->p->method;
+    Coder *c = t->c;
+
+    for (int row = 0; row < t->rows; row++)
+        for (int j = 0; j < t->vectors; j++)
+            code_set(c, t->sum[row][j],
+                     code_machine(c, MACHINE_DOT, m->sum_type, code_get(c, t->sum[row][j]),
+                                  code_get(c, t->partial[row][j]),
+                                  code_number(c, m->partial_type, 1)));
+}
+
+const Arithmetic narrow_arithmetic = {.name = "narrow dot",
+                                      .configure = configure_narrow,
+                                      .pack = pack_elements,
+                                      .multiply = multiply_narrow,
+                                      .flush = flush_narrow};
