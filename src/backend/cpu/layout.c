@@ -48,6 +48,16 @@ static int inner_through_loops(const Plan *plan, const Value *v)
     return -1;
 }
 
+/* Lanes stay whole if they do not run along the gathered axis. */
+static int inner_through_gather(const Plan *plan, const Value *v)
+{
+    int inner = inner_of(plan, v->arg[0]);
+
+    if (inner == v->axis)
+        return -1;
+    return inner < v->axis ? inner : inner + v->arg[1]->shape.rank - 1;
+}
+
 /* -1 where row-major order is as good as any. */
 static int natural_inner(const Plan *plan, const Value *v)
 {
@@ -63,9 +73,10 @@ static int natural_inner(const Plan *plan, const Value *v)
     case PRIM_REDUCE:
     case PRIM_CONTRACT:
         return inner_through_loops(plan, v);
+    case PRIM_GATHER:
+        return inner_through_gather(plan, v);
     case PRIM_INPUT:
     case PRIM_CONST:
-    case PRIM_GATHER:
     case PRIM_SCATTER:
     case PRIM_SORT:
     case PRIM_SCAN:

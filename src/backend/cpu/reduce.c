@@ -6,7 +6,8 @@
 #include "support/integer.h"
 
 /* Covers a 3x3 window. */
-enum { MAX_UNROLLED_TERMS = 9, NO_LOOP = -1 };
+enum { MAX_UNROLLED_TERMS = 9 };
+enum { INDEPENDENT_SUMS = 4, NO_LOOP = -1 };
 
 typedef struct {
     const Value *root, *anchor;
@@ -228,6 +229,18 @@ static void pool_planes(Kernel *k, const Reducer *r)
     }
 }
 
+/* One long sum waits for each addition. Several vectors of results keep the adders busy. */
+static int lanes_along_result(const Lowering *l, const Reducer *r)
+{
+    bool is_long = shape_count(r->anchor->nest->reduced) > MAX_UNROLLED_TERMS;
+
+    if (!is_long || r->lanes == 1 || l->plan.options->prefer_small || !r->staged[0].region ||
+        r->staged[0].inner != r->to->inner || r->staged[0].encoding.planes ||
+        r->to->encoding.planes)
+        return r->lanes;
+    return (int)min_i64(INDEPENDENT_SUMS * r->lanes, MAX_LANES);
+}
+
 void reduce_in_kernel(Kernel *k, const Value *v, const Storage *to)
 {
     Lowering *l = k->lowering;
@@ -255,7 +268,7 @@ void reduce_in_kernel(Kernel *k, const Value *v, const Storage *to)
     } else {
         int64_t terms = shape_count(anchor->nest->reduced) / (r.across == NO_LOOP ? 1 : r.lanes);
 
-        walk_shared(k, v->shape, to->inner, r.across == NO_LOOP ? r.lanes : 1,
+        walk_shared(k, v->shape, to->inner, r.across == NO_LOOP ? lanes_along_result(l, &r) : 1,
                     (double)(terms + l->plan.of[v->id].operations), reduce_and_store, &r);
     }
 }
