@@ -32,10 +32,15 @@ static _Noreturn void reject_difference(const Checker *c, const Tensors *inputs,
     if (chosen_simulator(c->options))
         reject(IN_FILE(c->options->model), "%s", what);
 
-    const Origin *layer =
+    Divergence first =
         first_differing_layer(c->job->graph, inputs, (Compiler){compile_part, c->job});
-    if (layer)
-        reject(layer, "this is the first layer that differs from the interpreter; %s", what);
+    if (first.layer && first.layer->op && strstr(first.layer->op, "Quant"))
+        note(first.layer,
+             "a few elements that are one step off are ties, which sums in another order round the "
+             "other way; a data.json beside the model can allow for them");
+    if (first.layer)
+        reject(first.layer, "this is the first layer that differs from the interpreter (%s); %s",
+               first.difference, what);
     reject(IN_FILE(c->options->model),
            "%s. No layer differs from the interpreter, so see that the data is this model's", what);
 }

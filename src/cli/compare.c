@@ -125,7 +125,8 @@ static bool interpret_layers(Search *s, const Tensors *inputs)
     return ran;
 }
 
-static bool differs_at_cut(const Search *s, int cut, const Tensors *inputs, Compiler compiler)
+/* How the first value that crosses the cut differs, for free(); NULL if none does. */
+static char *difference_at_cut(const Search *s, int cut, const Tensors *inputs, Compiler compiler)
 {
     bool *shown = NEW_ARRAY(bool, s->graph->values.count);
 
@@ -135,45 +136,43 @@ static bool differs_at_cut(const Search *s, int cut, const Tensors *inputs, Comp
     Graph *graph = graph_showing(s->graph, shown);
     Executable *code = compiler.compile(compiler.context, graph);
     Tensors got = new_outputs(graph);
-    bool differs = !execute(code, inputs, &got);
-    for (int id = 0, output = 0; id <= cut && !differs; id++) {
-        if (shown[id]) {
-            char *difference =
-                describe_difference(got.at[output++], s->expected[id], DEFAULT_TOLERANCE);
-
-            differs = difference;
-            free(difference);
-        }
-    }
+    char *difference =
+        execute(code, inputs, &got) ? NULL : format_string("an index is out of range");
+    for (int id = 0, output = 0; id <= cut && !difference; id++)
+        if (shown[id])
+            difference = describe_difference(got.at[output++], s->expected[id], DEFAULT_TOLERANCE);
     code->destroy(code);
     tensors_free(&got);
     graph_free(graph);
     free(shown);
-    return differs;
+    return difference;
 }
 
-const Origin *first_differing_layer(const Graph *graph, const Tensors *inputs, Compiler compiler)
+Divergence first_differing_layer(const Graph *graph, const Tensors *inputs, Compiler compiler)
 {
     int count = graph->values.count;
     Search s = {graph, NEW_ARRAY(int, count), .expected = NEW_ARRAY(Tensor *, count)};
-    const Origin *layer = NULL;
+    Divergence first = {0};
 
     find_cuts(&s);
-    if (s.cuts.count && interpret_layers(&s, inputs) &&
-        differs_at_cut(&s, s.cuts.at[s.cuts.count - 1], inputs, compiler)) {
-        int right = -1, wrong = s.cuts.count - 1;
+    if (s.cuts.count && interpret_layers(&s, inputs)) {
+        /* The whole graph is tried first. If that agrees, the search ends at once. */
+        int right = -1, wrong = s.cuts.count;
 
-        while (wrong - right > 1) {
-            int middle = (right + wrong) / 2;
+        for (int next = wrong - 1; wrong - right > 1; next = (right + wrong) / 2) {
+            char *difference = difference_at_cut(&s, s.cuts.at[next], inputs, compiler);
 
-            *(differs_at_cut(&s, s.cuts.at[middle], inputs, compiler) ? &wrong : &right) = middle;
+            *(difference ? &wrong : &right) = next;
+            if (difference) {
+                free(first.difference);
+                first = (Divergence){graph_value(graph, s.cuts.at[next])->origin, difference};
+            }
         }
-        layer = graph_value(graph, s.cuts.at[wrong])->origin;
     }
     for (int id = 0; id < count; id++)
         tensor_release(s.expected[id]);
     free(s.expected);
     free(s.last_use);
     free(s.cuts.at);
-    return layer;
+    return first;
 }

@@ -20,7 +20,12 @@ typedef struct {
     const void *context;
 } Compiler;
 
-/* The first layer whose compiled result is not the interpreter's, or NULL if there is none. */
-const Origin *first_differing_layer(const Graph *graph, const Tensors *inputs, Compiler compiler);
+typedef struct {
+    const Origin *layer; /* NULL if there is none */
+    char *difference;    /* of its result, for free() */
+} Divergence;
+
+/* The first layer whose compiled result is not the interpreter's. */
+Divergence first_differing_layer(const Graph *graph, const Tensors *inputs, Compiler compiler);
 
 #endif

@@ -260,10 +260,12 @@ START_TEST(the_first_wrong_layer_is_named)
     Tensors inputs = seeded_inputs(graph, 0, 1);
 
     for (int i = 0; i < COUNT_OF(faults); i++) {
-        const Origin *layer =
+        Divergence first =
             first_differing_layer(graph, &inputs, (Compiler){miscompile, &faults[i].spoilt});
 
-        ck_assert_str_eq(layer ? layer->node : "none", faults[i].layer);
+        ck_assert_str_eq(first.layer ? first.layer->node : "none", faults[i].layer);
+        ck_assert(!first.layer || strstr(first.difference, "of 8 elements differ"));
+        free(first.difference);
     }
     tensors_free(&inputs);
     graph_free(graph);
