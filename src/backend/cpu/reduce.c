@@ -238,7 +238,10 @@ static int lanes_along_result(const Lowering *l, const Reducer *r)
         r->staged[0].inner != r->to->inner || r->staged[0].encoding.planes ||
         r->to->encoding.planes)
         return r->lanes;
-    return (int)min_i64(INDEPENDENT_SUMS * r->lanes, MAX_LANES);
+    /* A remainder of several vectors would have a width that LLVM handles badly. */
+    int64_t even =
+        gcd_i64(r->to->shape.dim[r->to->inner], min_i64(INDEPENDENT_SUMS * r->lanes, MAX_LANES));
+    return (int)max_i64(even, r->lanes);
 }
 
 void reduce_in_kernel(Kernel *k, const Value *v, const Storage *to)

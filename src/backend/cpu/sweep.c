@@ -73,6 +73,16 @@ Index operand_index(const Contraction *p, const Operand *operand, const Storage 
     return storage_index(storage, first.at);
 }
 
+/* Whether the rows of a tile read the same elements in different trips of this loop. Were it
+ * unrolled, LLVM would load each once and keep it, and spill sums to make room. */
+static bool rereads(const Contraction *p, int loop)
+{
+    int axis = p->x.access->axis[loop];
+
+    return p->tile_rows[0] > 1 && !p->method.whole_window && p->x.access->step[loop] &&
+           operand_step(&p->x, p->row_axis[0], axis);
+}
+
 LoopOrder order_loops(const Contraction *p, const Storage *x)
 {
     bool deep = p->method.depth > 1;
@@ -88,6 +98,12 @@ LoopOrder order_loops(const Contraction *p, const Storage *x)
             order.loop[i] = order.loop[i - 1];
         order.loop[i] = loop;
         order.count++;
+    }
+    if (!deep && order.count > 1 && rereads(p, order.loop[order.count - 1])) {
+        int *last = &order.loop[order.count - 1], tap = *last;
+
+        *last = last[-1];
+        last[-1] = tap;
     }
     if (deep || order.count == 0)
         order.loop[order.count++] = deep ? p->depth_loop : NO_AXIS;
