@@ -20,6 +20,11 @@ static const Arithmetic *const arithmetics[] = {
     &sign_arithmetic,   &window_arithmetic,   &plain_arithmetic,
 };
 
+int plane_passes(const Method *m, const Encoding *encoding)
+{
+    return encoding->planes && !m->merges_planes ? encoding->planes : 1;
+}
+
 int64_t extent_or_one(const Contraction *p, int loop)
 {
     return loop == NO_AXIS ? 1 : loop_extent(p->value, loop);
@@ -96,7 +101,7 @@ static int64_t step_count(const Contraction *p)
     int64_t channels = extent_or_one(p, p->depth_loop);
 
     return shape_count(p->value->nest->reduced) / channels * ceil_div(channels, m->depth) *
-           max_i64(m->x_encoding.planes, 1) * max_i64(m->w_encoding.planes, 1);
+           plane_passes(m, &m->x_encoding) * plane_passes(m, &m->w_encoding);
 }
 
 static double tile_cycles(const Contraction *p, int64_t width, int64_t height, int64_t vectors)

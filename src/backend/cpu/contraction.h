@@ -24,11 +24,12 @@ typedef struct {
     /* Narrow partial sums must be flushed after `run` steps. 0 if there are none. */
     Type partial_type;
     int run;
-    int group;         /* steps that are best taken together */
-    int rows_per_sum;  /* rows that one instruction serves */
-    bool chainable;    /* whether a small tile gains from several sums for each result */
-    bool narrowable;   /* whether the last vector may have fewer lanes */
-    bool whole_window; /* whether it takes all steps at once, on tiles one vector wide */
+    int group;          /* steps that are best taken together */
+    int rows_per_sum;   /* rows that one instruction serves */
+    bool merges_planes; /* whether a step takes all planes of both operands, and not one of each */
+    bool chainable;     /* whether a small tile gains from several sums for each result */
+    bool narrowable;    /* whether the last vector may have fewer lanes */
+    bool whole_window;  /* whether it takes all steps at once, on tiles one vector wide */
 
     /* Estimates, which only rank the choices. */
     int spare_registers;
@@ -68,6 +69,8 @@ struct Contraction {
 /* The cheapest way to run v on tiles, or NULL if there is none. */
 Contraction *plan_contraction(Plan *plan, const Value *v);
 
+/* How often the steps pass over an operand in that encoding. */
+int plane_passes(const Method *method, const Encoding *encoding);
 /* 1 for NO_AXIS. */
 int64_t extent_or_one(const Contraction *p, int loop);
 /* Whether w walks this axis of the result, though it is not the columns. */

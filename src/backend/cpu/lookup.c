@@ -3,7 +3,10 @@
  * A byte of weights holds four bits of one column. Four bits of x select a table of sixteen bytes:
  * for each pattern of weights, how many bits differ. One shuffle then serves a vector of columns.
  * A count is at most 4, so the low half of each byte serves one row and the high half the next,
- * and three steps can be added before the halves have to be parted. */
+ * and three steps can be added before the halves have to be parted.
+ *
+ * Where both operands have two planes, a nibble is both planes of two elements. Their four pairs of
+ * planes differ 0, 2 or 4 times, so half the count fits just as well, in half as many steps. */
 #include "backend/cpu/arithmetic.h"
 
 #include "support/integer.h"
@@ -27,7 +30,9 @@ static bool configure(const Contraction *p, Method *m)
         !configure_planes(p, m))
         return false;
     m->lanes = target->vector_bytes;
-    m->depth = NIBBLE;
+    m->merges_planes = m->x_encoding.planes == 2 && m->w_encoding.planes == 2;
+    m->depth = m->merges_planes ? NIBBLE / 2 : NIBBLE;
+    m->factor *= NIBBLE / m->depth;
     m->weight_type = m->partial_type = (Type){U8, m->lanes};
     m->sum_type = (Type){U16, m->lanes};
     m->run = STEPS_IN_A_BYTE;
@@ -45,27 +50,33 @@ static void pack(const Method *m, const WeightBlock *block, void *vector)
 {
     uint8_t *bytes = vector;
 
-    for (int i = 0; i < m->lanes; i++)
-        bytes[i] = (uint8_t)plane_bits(m, block, i / 2 + i % 2 * m->lanes / 2);
+    for (int first = 0; first < NIBBLE; first += m->depth) {
+        WeightBlock plane = {block->at, block->channels, block->plane + first / m->depth};
+
+        for (int i = 0; i < m->lanes; i++)
+            bytes[i] |= plane_bits(m, &plane, i / 2 + i % 2 * m->lanes / 2) << first;
+    }
 }
 
-static int differing_bits(int a, int b)
+/* Bits of two nibbles meet if they belong to the same element. */
+static int count_for(const Method *m, int x, int w)
 {
     int count = 0;
 
-    for (int bit = 0; bit < NIBBLE; bit++)
-        count += (a ^ b) >> bit & 1;
-    return count;
+    for (int i = 0; i < NIBBLE; i++)
+        for (int j = i % m->depth; j < NIBBLE; j += m->depth)
+            count += (x >> i ^ w >> j) & 1;
+    return count * m->depth / NIBBLE;
 }
 
-static Tensor *make_tables(void)
+static Tensor *make_tables(const Method *m)
 {
     Tensor *tables = tensor_new(U8, SHAPE(TABLES, TABLE_BYTES));
     uint8_t *entry = tables->data;
 
     for (int x = 0; x < TABLES; x++)
         for (int w = 0; w < TABLE_BYTES; w++)
-            *entry++ = (uint8_t)(differing_bits(x, w) | differing_bits(x >> NIBBLE, w) << NIBBLE);
+            *entry++ = (uint8_t)(count_for(m, x, w) | count_for(m, x >> NIBBLE, w) << NIBBLE);
     return tables;
 }
 
@@ -73,54 +84,72 @@ static Tensor *make_tables(void)
 typedef struct {
     Coder *c;
     Buffer *bits, *offsets;
+    int depth;
+    int64_t plane_bytes;
     int64_t first;    /* of the bytes being done */
     int64_t distance; /* to the next row; 0 for the last bytes, which have none */
 } Pairing;
 
-/* Each byte as a word, with its low nibble in the lower half and its high nibble in the upper. */
-static Node *spread_nibbles(Coder *c, Node *bytes)
+/* Each byte as a word, with a halfword for each of its steps. */
+static Node *spread_steps(Coder *c, Node *bytes, int depth)
 {
-    Node *words = code_cast(c, bytes, U32);
-    Node *twice = code_binary(c, OP_OR, words, code_with_number(c, OP_SHL, words, 16 - NIBBLE));
+    Node *words = code_cast(c, bytes, dtype_of(KIND_UNSIGNED, 16 / depth)), *copies = words;
+    int64_t field = (1 << depth) - 1, mask = field;
 
-    return code_with_number(c, OP_AND, twice, 0x000f000f);
+    for (int step = 1; step < 8 / depth; step++) {
+        copies =
+            code_binary(c, OP_OR, copies, code_with_number(c, OP_SHL, words, step * (16 - depth)));
+        mask |= field << 16 * step;
+    }
+    return code_with_number(c, OP_AND, copies, (double)mask);
 }
 
 static void pair_bytes(void *context, Index first, int64_t size)
 {
     const Pairing *p = context;
     Coder *c = p->c;
-    Type type = {U8, (int)size};
     Index at = index_offset(first, p->first);
-    Node *row = spread_nibbles(c, code_load(c, type, p->bits, at));
-    Node *next = spread_nibbles(c, code_load(c, type, p->bits, index_offset(at, p->distance)));
-    Node *tables = code_binary(c, OP_OR, row, code_with_number(c, OP_SHL, next, NIBBLE));
+    Node *tables = NULL;
 
-    code_store(c, p->offsets, index_scale(at, 2), code_with_number(c, OP_MUL, tables, TABLE_BYTES));
+    for (int bit = 0; bit < 2 * NIBBLE; bit += p->depth) {
+        int64_t offset = bit / NIBBLE * p->distance + bit % NIBBLE / p->depth * p->plane_bytes;
+        Node *bytes = code_load(c, (Type){U8, (int)size}, p->bits, index_offset(at, offset));
+        Node *part = code_with_number(c, OP_SHL, spread_steps(c, bytes, p->depth), bit);
+
+        tables = tables ? code_binary(c, OP_OR, tables, part) : part;
+    }
+    code_store(c, p->offsets, index_scale(at, 8 / p->depth),
+               code_with_number(c, OP_MUL, tables, TABLE_BYTES));
 }
 
 static Region *prepare(Lowering *l, const Contraction *p, const Storage *x, Region **table)
 {
-    int axis = p->row_axis[0], lanes = vector_lanes(l->target, sizeof(uint32_t));
-    int64_t bytes = x->region->count;
-    Region *offsets = new_region(l, REGION_WORKSPACE, "offsets", U16, 2 * bytes);
+    const Method *m = &p->method;
+    int axis = p->row_axis[0], lanes = vector_lanes(l->target, 16 / m->depth);
+    int64_t bytes = m->merges_planes ? x->plane_stride / 8 : x->region->count;
+    Region *offsets = new_region(l, REGION_WORKSPACE, "offsets", U16, 8 / m->depth * bytes);
     Kernel k = kernel_begin(l, "pair_rows");
-    Pairing pairing = {k.c, kernel_buffer(&k, x->region), kernel_buffer(&k, offsets), 0,
-                       p->x.access->step[axis] * x->stride[p->x.access->axis[axis]] / 8};
+    Pairing pairing = {k.c,
+                       kernel_buffer(&k, x->region),
+                       kernel_buffer(&k, offsets),
+                       m->depth,
+                       x->plane_stride / 8,
+                       .distance =
+                           p->x.access->step[axis] * x->stride[p->x.access->axis[axis]] / 8};
 
     for_pieces(k.c, bytes - pairing.distance, lanes, pair_bytes, &pairing);
     pairing.first = bytes - pairing.distance;
     pairing.distance = 0;
     for_pieces(k.c, bytes - pairing.first, lanes, pair_bytes, &pairing);
     kernel_end(&k);
-    *table = constant_region(l, "tables", make_tables());
+    *table = constant_region(l, "tables", make_tables(m));
     return offsets;
 }
 
 static Node *table_at(const Tile *t, int row, const Offsets *step)
 {
     Coder *c = t->c;
-    Index nibble = code_div(c, index_add(t->x[row], step->x), NIBBLE);
+    Index nibble = code_div(c, index_add(t->x[row], step->x), t->p->method.depth);
     Node *offset = code_load(c, (Type){U16, 1}, t->x_buffer, nibble);
     Index at = code_atom(c, offset, 0, (TABLES - 1) * TABLE_BYTES);
 

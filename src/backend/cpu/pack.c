@@ -189,7 +189,7 @@ static void pack_vector(const Packer *k, int64_t batch, int64_t origin, int64_t 
 {
     const Method *m = &k->p->method;
     Packing *out = k->out;
-    int planes = (int)max_i64(m->w_encoding.planes, 1);
+    int planes = plane_passes(m, &m->w_encoding);
     int lanes = (int)min_i64(m->lanes, k->columns - vector * m->lanes);
     int64_t block_start = vector - vector % k->p->tile_vectors;
     int64_t block_size = min_i64(k->p->tile_vectors, k->vectors - block_start);
@@ -265,7 +265,7 @@ Packing pack_weights(const Contraction *p, const LoopOrder *order)
     for (int i = 0; i < order->count - 1; i++)
         add_loop(&k.taps, p, order->loop[i]);
     k.vectors = ceil_div(k.columns, m->lanes);
-    out.steps = max_i64(m->w_encoding.planes, 1) * shape_count(k.taps.extents) *
+    out.steps = plane_passes(m, &m->w_encoding) * shape_count(k.taps.extents) *
                 ceil_div(k.channels, m->depth);
     out.weights =
         tensor_new(m->weight_type.dtype, SHAPE(shape_count(k.batches.extents) * k.vectors *

@@ -142,8 +142,8 @@ Sweeps plan_sweeps(const Contraction *p, const LoopOrder *order, const Storage *
                                         w ? storage_step(&p->w, w, loop) : steps});
         steps *= extent;
     }
-    enclose(&sweeps, (struct Sweep){m->x_encoding.planes, x->plane_stride, 0});
-    enclose(&sweeps, (struct Sweep){m->w_encoding.planes, 0, steps});
+    enclose(&sweeps, (struct Sweep){plane_passes(m, &m->x_encoding), x->plane_stride, 0});
+    enclose(&sweeps, (struct Sweep){plane_passes(m, &m->w_encoding), 0, steps});
     return sweeps;
 }
 
