@@ -19,6 +19,8 @@ _nnc() {
 
     if [[ $option == --target ]]; then
         words=$("$nnc" --help | sed -n '/^Targets:/{n;p;}')
+    elif [[ $option == --accel ]]; then
+        words=$("$nnc" --help | sed -n '/^Accelerators/,/^$/{/^  [^ ]/p;}')
     elif [[ $option == --emit ]]; then
         words=$(_nnc_terms "$nnc" 'Kinds of output')
     elif [[ $word == -* ]]; then

@@ -224,14 +224,15 @@ END_TEST
 
 START_TEST(man_page_and_completion_follow_the_help)
 {
-    assert_shell("\"$SOURCE/scripts/manpage\" nnc", 0,
-                 ".TH NNC 1\n.SH COMMANDS\n.B \"\\-\\-emit=KIND\"");
+    assert_shell(
+        "\"$SOURCE/scripts/manpage\" nnc", 0,
+        ".TH NNC 1\n.SH COMMANDS\n.B \"\\-\\-emit=KIND\"\n.SH HLS OPTIONS\n.SH ACCELERATORS");
     assert_shell(
         "bash -c '. \"$SOURCE/share/nnc.bash\"; "
         "try() { COMP_WORDS=(nnc \"$@\"); COMP_CWORD=$#; "
         "_nnc nnc \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"; echo \"<${COMPREPLY[*]}>\"; }; "
-        "try che; try --dep; try info --dep; try --target = arm; try --emit b'",
-        0, "<check>\n<--depfile=>\n<>\n<armv7-neon>\n<bc>");
+        "try che; try --dep; try info --dep; try --target = arm; try --emit b; try --accel tia'",
+        0, "<check>\n<--depfile=>\n<>\n<armv7-neon>\n<bc>\n<tianji>");
 }
 END_TEST
 
