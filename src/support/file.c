@@ -234,6 +234,14 @@ const char *output_stage(const char *path)
     return output.staged->path;
 }
 
+const char *output_name(const char *staged)
+{
+    for (int i = 0; i < outputs.count; i++)
+        if (outputs.at[i].destination && strcmp(outputs.at[i].staged->path, staged) == 0)
+            return outputs.at[i].path;
+    return staged;
+}
+
 void output_write(const char *path, const void *bytes, size_t length)
 {
     fill(open(output_stage(path), O_WRONLY | O_CLOEXEC), bytes, length, path);

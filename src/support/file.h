@@ -20,6 +20,8 @@ const char *recorded_input_file(int position);
 void output_write(const char *path, const void *bytes, size_t length);
 /* The name of an empty staged file, for another program to fill. */
 const char *output_stage(const char *path);
+/* For messages: the name that a staged file will get. Any other path is its own. */
+const char *output_name(const char *staged);
 /* Makes a folder and its parents, which are removed again if the run fails. */
 void output_folder(const char *path);
 void outputs_commit(void);

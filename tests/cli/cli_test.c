@@ -119,7 +119,7 @@ static const Case failures[] = {
     {"nnc tiny.json -o a.o --depfile=/dev/full", 1, "No space left on device"},
     {"nnc run tiny.json x.csv -o out/deep --report=none/r.csv", 1, "cannot write it"},
     {"nnc info tiny.json --report=r.csv >/dev/full", 1, "standard output: error: cannot write it"},
-    {"ulimit -f 1; nnc examples/fashion/model.json -o a.o", 1, "File too large; make room"},
+    {"ulimit -f 1; nnc examples/fashion/model.json -o a.o", 1, "a.o: error: ...File too large"},
     {"ulimit -f 1; nnc examples/fashion/model.json -o a.c", 1, "a.c: error: ...File too large"},
     {"nnc examples/fashion/model.json --emit=c -o - --report=r.csv | true", 0, ""},
     {"nnc tiny.json --emit=o -o /dev/null && test -c /dev/null -a ! -e /dev/null.h", 0, "dense"},

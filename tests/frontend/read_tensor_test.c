@@ -97,6 +97,8 @@ static const Case bad_files[] = {
     {BYTES("\x1f\x8b\x08\0\0\0\0\0\0\0\0\0\0\0"), "truncated or damaged"},
     {BYTES("\x1f\x8b\x08\0\0\0\0\0\0\0\0\0\0\x7f"), "limit of 512 MiB"},
     {BYTES("\x10\x10"), "bfloat16"},
+    {BYTES("II*\0\x08"), "a TIFF image"},
+    {BYTES("BM\x4e\0\0\0\0\0\0\0\x36\0"), "a BMP image"},
     {BYTES("PK\3\4\0\0arr_0.npy"), ".npz"},
 };
 

@@ -47,8 +47,9 @@ void llvm_write(const Program *program, const Target *target, const char *prefix
     LLVMModuleRef module = translate_program(program, &options);
     char *message = NULL;
 
+    llvm_will_write(output_name(path));
     if (!write_module(module, options.machine, format, path, &message))
-        reject(IN_FILE(path), "LLVM cannot write this file: %s",
+        reject(IN_FILE(output_name(path)), "cannot write it: %s",
                message ? message : strerror(errno));
     module_free(module);
     LLVMDisposeTargetMachine(options.machine);

@@ -12,10 +12,19 @@
 #include <string.h>
 #include <unistd.h>
 
+static const char *file_being_written;
+
+void llvm_will_write(const char *name)
+{
+    file_being_written = name;
+}
+
 static void on_fatal_error(const char *reason)
 {
-    if (strstr(reason, "IO failure"))
-        reject(NULL, "cannot write a temporary file: %s; make room, or set TMPDIR", reason);
+    static const char failed_write[] = "IO failure on output stream: ";
+
+    if (strncmp(reason, failed_write, strlen(failed_write)) == 0)
+        reject(IN_FILE(file_being_written), "cannot write it: %s", reason + strlen(failed_write));
     reject(NULL, "LLVM cannot generate this code: %s; check --target, --cpu and --features",
            reason);
 }

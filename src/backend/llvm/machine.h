@@ -9,6 +9,8 @@
 
 /* Must come before any other use of LLVM. It may be repeated. */
 void llvm_start(void);
+/* LLVM reports a failed write without the name of the file. */
+void llvm_will_write(const char *name);
 /* Rejects with LLVM's message, if there is an error. */
 void llvm_require(LLVMErrorRef error, const char *doing);
 

@@ -1,6 +1,7 @@
 #include "backend/llvm/weights.h"
 
 #include "support/diagnostic.h"
+#include "support/file.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -69,6 +70,6 @@ void fill_rooms(const Program *program, const char *path)
                    fwrite(data->data, tensor_bytes(data), 1, file) == 1;
     }
     if (!file || fclose(file) != 0 || !done)
-        reject(IN_FILE(path), "cannot write the weights: %s", strerror(errno));
+        reject(IN_FILE(output_name(path)), "cannot write the weights: %s", strerror(errno));
     free(offsets);
 }

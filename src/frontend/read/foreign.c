@@ -47,6 +47,9 @@ static const struct {
     {AT(0, "ir_version:"), NULL, "in protobuf's text format",
      "convert it with onnx.save(onnx.load(FILE, format=\"textproto\"), \"model.onnx\")"},
     {AT(0, "GIF8"), NULL, "a GIF image", "save it as PNG"},
+    {AT(0, "II*\0"), NULL, "a TIFF image", "save it as PNG"},
+    {AT(0, "MM\0*"), NULL, "a TIFF image", "save it as PNG"},
+    {AT(6, "\0\0\0\0\x36"), "BM", "a BMP image", "save it as PNG"},
     {AT(8, "WEBP"), NULL, "a WebP image", "save it as PNG"},
 };
 
