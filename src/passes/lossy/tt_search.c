@@ -11,7 +11,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { FIRST_SPECTRUM_LENGTH = 16, SPECTRUM_GROWTH = 4, MAX_SEARCHED_CORES = 8 };
+enum { FIRST_SPECTRUM_LENGTH = 16, SPECTRUM_GROWTH = 4, MAX_SEARCHED_CORES = 8, MIN_MAP_MODE = 8 };
 /* Each cut costs passes over the weights, so layers above this size try fewer trains. */
 enum { LARGE_LAYER = 32 << 20 };
 
@@ -238,20 +238,23 @@ static void add_dense_modes(Search *s, int count, int taking, int giving)
     LIST_PUSH(s->modes, t);
 }
 
-/* A flattened feature map has modes of its own: channels, then positions. */
-static void add_feature_map_modes(Search *s, int giving)
+/* A flattened feature map has modes of its own, channels and positions, which tune better than an
+ * even split. Two cores share the outputs, which leaves more parameters for the waist. */
+static bool add_feature_map_modes(Search *s)
 {
     const Value *input = s->layer->input;
     Shape map = input->prim == PRIM_RESHAPE ? input->arg[0]->shape : SCALAR_SHAPE;
-    TrainShape t = unit_train(2 + giving);
+    TrainShape t = unit_train(4);
 
     if (map.rank < 3 || shape_span(map, 1, map.rank) != s->layer->inputs)
-        return;
+        return false;
     t.inputs[0] = map.dim[1];
     t.inputs[1] = shape_span(map, 2, map.rank);
-    choose_modes(s->layer->outputs, giving, t.outputs + 2);
-    if (t.inputs[0] > 1 && t.inputs[1] > 1)
-        LIST_PUSH(s->modes, t);
+    choose_modes(s->layer->outputs, 2, t.outputs + 2);
+    if (min_i64(t.inputs[0], t.inputs[1]) < MIN_MAP_MODE || t.outputs[2] == 1 || t.outputs[3] == 1)
+        return false;
+    LIST_PUSH(s->modes, t);
+    return true;
 }
 
 /* Trains in which every core has inputs and outputs are the smallest, and suit matrices with that
@@ -266,9 +269,7 @@ static void list_dense_modes(Search *s)
             add_dense_modes(s, count, count, count);
     if (!large)
         add_dense_modes(s, 6, 3, 3);
-    for (int giving = 2; giving >= 1; giving--)
-        add_feature_map_modes(s, giving);
-    for (int taking = 2; taking >= 1; taking--)
+    for (int taking = add_feature_map_modes(s) ? 1 : 2; taking >= 1; taking--)
         for (int giving = 2; giving >= 1; giving--)
             add_dense_modes(s, taking + giving, taking, giving);
 }

@@ -15,9 +15,10 @@
 enum { BATCH = 128, CHECKS = 20 };
 enum { MIN_STEPS = 100, MAX_STEPS = 3000, MAX_EPOCHS = 100 };
 
-/* Work is counted in multiplies of the forward pass. An element that a layer gives, or that Adam
- * updates, costs about this many. */
-#define ELEMENT_WORK 40.0
+/* Work is counted in multiplies of the forward pass. An element that a layer gives, with its
+ * activation and pooling both ways, and a weight that Adam updates, cost about this many. */
+#define ELEMENT_WORK 100.0
+#define UPDATE_WORK 40.0
 #define TOTAL_WORK 2.5e11
 
 #define WARM_UP_SHARE 0.03
@@ -58,7 +59,7 @@ int64_t default_steps(const Student *student, int64_t runs)
             work += (double)batch *
                     ((double)contract_multiplies(v) + ELEMENT_WORK * (double)shape_count(v->shape));
     for (int i = 0; i < student->parameters.count; i++)
-        work += ELEMENT_WORK * (double)tensor_count(student->parameters.at[i].tensor);
+        work += UPDATE_WORK * (double)tensor_count(student->parameters.at[i].tensor);
 
     int64_t steps = min_i64((int64_t)(TOTAL_WORK / work), MAX_EPOCHS * runs / batch);
     return max_i64(MIN_STEPS, min_i64(steps, MAX_STEPS));
