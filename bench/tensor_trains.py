@@ -51,7 +51,9 @@ def dense_matrix(cores: Sequence[Array]) -> Array:
     return matrix.reshape(len(left) * len(right), -1)
 
 
-def seeded_cores(b: Builder, inputs: Sequence[int], outputs: Sequence[int], rank: int) -> list[Array]:
+def seeded_cores(
+    b: Builder, inputs: Sequence[int], outputs: Sequence[int], rank: int
+) -> list[Array]:
     ranks = [1, *[rank] * (len(inputs) - 1), 1]
     shapes = zip(ranks, inputs, outputs, ranks[1:], strict=False)
     return [b.normal(*shape, deviation=(shape[0] * shape[1]) ** -0.5) for shape in shapes]
@@ -106,7 +108,14 @@ class Bench:
         for peer in peers.values():
             peer.close()
         return [
-            [name, f"{parameters:,}", f"{1e6 * own:,.1f}", peer, f"{1e6 * t:,.0f}", f"{t / own:,.2f}x"]
+            [
+                name,
+                f"{parameters:,}",
+                f"{1e6 * own:,.1f}",
+                peer,
+                f"{1e6 * t:,.0f}",
+                f"{t / own:,.2f}x",
+            ]
             for peer, t in times.items()
         ]
 
@@ -143,7 +152,9 @@ def recovered(bench: Bench) -> Iterator[Row]:
     yield from bench.race("4096x4096, rank 4, recovered", cores, ours, onnxruntime=dense)
 
 
-def vgg16(layer: Callable[[Builder, Value, list[Array]], Value]) -> tuple[onnx.ModelProto, list[Array]]:
+def vgg16(
+    layer: Callable[[Builder, Value, list[Array]], Value],
+) -> tuple[onnx.ModelProto, list[Array]]:
     b, all_cores = Builder(0), []
     x = b.input([1, 3, 224, 224])
     for channels in VGG_CHANNELS:
@@ -164,7 +175,9 @@ def vgg(bench: Bench) -> Iterator[Row]:
     )
     peer = bench.onnxruntime(dense, x, 1000)
     ours, ours_dense = (bench.compile(path, x, peer.output) for path in (trains, dense))
-    yield from bench.race("VGG-16, rank 4", cores, ours, onnxruntime=peer, **{"nnc dense": ours_dense})
+    yield from bench.race(
+        "VGG-16, rank 4", cores, ours, onnxruntime=peer, **{"nnc dense": ours_dense}
+    )
 
 
 PARTS = {"huge": huge, "recovered": recovered, "vgg": vgg}
