@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Compilers vectorise loops of a fixed length even at -O2. */
-enum { CROSSBAR_RUN = 16 };
+enum { CROSSBAR_RUN = 16, CROSSBAR_LONG_RUN = 64 };
 
 static int crossbar_within(int64_t first, int64_t count, int64_t size)
 {
@@ -218,6 +218,8 @@ static int32_t crossbar_combine(int32_t operation, const int16_t *codes, const i
                 result = codes[i] * weights[i];
         return result;
     }
+    for (; i + CROSSBAR_LONG_RUN <= count; i += CROSSBAR_LONG_RUN)
+        result += crossbar_dot(codes + i, weights + i, CROSSBAR_LONG_RUN);
     for (; i + CROSSBAR_RUN <= count; i += CROSSBAR_RUN)
         result += crossbar_dot(codes + i, weights + i, CROSSBAR_RUN);
     return result + crossbar_dot(codes + i, weights + i, count - i);
@@ -244,7 +246,7 @@ static void crossbar_fire(const CrossbarNetlist *net, const CrossbarStage *stage
         int32_t sum = crossbar_combine(stage->operation, codes, weights, axons);
 
         for (int32_t k = 0, line = (tile->first_sum + i) * copies; k < copies; k++, line++) {
-            int32_t level = crossbar_cut(sum, &neurons[line], top);
+            int32_t level = crossbar_cut(sum, neurons[line], top);
 
             out[line] = (uint8_t)(table == CROSSBAR_NONE
                                       ? level

@@ -45,11 +45,11 @@ typedef struct {
     int32_t bias, shift;
 } CrossbarNeuron;
 
-static inline int32_t crossbar_cut(int32_t sum, const CrossbarNeuron *neuron, int32_t top)
+static inline int32_t crossbar_cut(int32_t sum, CrossbarNeuron neuron, int32_t top)
 {
-    int32_t level = sum + neuron->bias > 0 ? sum + neuron->bias : 0;
+    int32_t left = neuron.shift < 0 ? -neuron.shift : 0, level = sum + neuron.bias;
 
-    level = neuron->shift < 0 ? level << -neuron->shift : level >> neuron->shift;
+    level = (level > 0 ? level : 0) << left >> (neuron.shift + left);
     return level < top ? level : top;
 }
 

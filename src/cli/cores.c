@@ -52,12 +52,12 @@ void map_to_cores(Job *job)
                     options->fixed ? "--fixed" : "the engine's rounding");
 
     const Origin *model = IN_FILE(options->model);
-    Chip chip = settle_chip(*(const Chip *)options->accelerator.machine, model);
     MappedChip *mapped = job->chip = NEW(MappedChip);
 
     mapped->source = graph_copy(job->graph);
 
     Network network = partition_graph(mapped->source);
+    Chip chip = settle_chip(*(const Chip *)options->accelerator.machine, &network, model);
 
     if (!options->data)
         usage_error("signals of io_bits=%" PRId64 " need each value's range, which only samples "

@@ -14,6 +14,7 @@ typedef struct {
     int64_t cores, mesh_columns; /* 0 for as many as it takes, in a square */
     /* The neurons that carry a signal, a partial sum and an output; 0 lets the mapping choose. */
     int64_t copies, sum_copies, output_copies;
+    int64_t output_sum_copies; /* for the partial sums of an output; never given */
 #define X(name) int64_t has_##name;
     CHIP_FUNCTIONS(X)
 #undef X

@@ -224,7 +224,8 @@ Tensor *connect_input(Network *network, Value *v)
     Loops loops = loops_of(v, SCALAR_SHAPE);
 
     /* The features of a table each have a scale of their own; the pixels of an image share one. */
-    if (v->shape.rank == 1 || v->shape.rank == 2)
+    if (network->graph->inputs.at[0].value->shape.rank <= 2 &&
+        (v->shape.rank == 1 || v->shape.rank == 2))
         loops.role[v->shape.rank - 1] = GROUPS;
     add_subgraph(network, SUBGRAPH_INPUT, &loops, 0)->input = v;
     return result_wires(network, &loops);

@@ -4,53 +4,10 @@
 
 #include <math.h>
 
-/* With more levels than this, even ones are as good as any, and clipping costs more than it saves.
- */
-enum { MOST_TRAINED_LEVELS = 64 };
 enum { FEWEST_POINTS = 256, MOST_POINTS = 1024, CURVE_POINTS = 32, ROUNDS = 14 };
 
 /* Beyond this, tanh is within 0.001 of its ends. */
 #define TANH_REACH 4.0
-
-typedef struct {
-    double mean, deviation;
-    Range extremes;
-} Moments;
-
-static Moments moments_of(Sample sample)
-{
-    double sum = 0, squares = 0, origin = sample.at[0];
-    float low = sample.at[0], high = low;
-
-    for (int64_t i = 0; i < sample.count; i++) {
-        float x = sample.at[i];
-
-        sum += x - origin;
-        squares += (x - origin) * (x - origin);
-        low = x < low ? x : low;
-        high = x > high ? x : high;
-    }
-
-    double mean = sum / (double)sample.count;
-
-    return (Moments){
-        origin + mean, sqrt(fmax(squares / (double)sample.count - mean * mean, 0)), {low, high}};
-}
-
-static Range range_from(Moments m, int64_t count, int levels)
-{
-    double margin = (m.extremes.high - m.extremes.low) / sqrt((double)count);
-    /* Between the best clipping of a normal distribution and of Laplace's. */
-    double reach = levels > MOST_TRAINED_LEVELS ? INFINITY : m.deviation * (1 + 0.6 * log2(levels));
-
-    return (Range){fmax(m.extremes.low - margin, m.mean - reach),
-                   fmin(m.extremes.high + margin, m.mean + reach)};
-}
-
-Range likely_range(Sample sample, int levels)
-{
-    return range_from(moments_of(sample), sample.count, levels);
-}
 
 static int level_count(const SignalFormat *format)
 {
@@ -142,15 +99,14 @@ static SignalEncoding ramps_along_curve(const SignalFormat *format)
     return e;
 }
 
-SignalEncoding first_encoding(const SignalFormat *format, Sample z)
+SignalEncoding first_encoding(const SignalFormat *format, Moments m, Headroom headroom)
 {
     const Activation *a = &format->activation;
 
     if (a->curve)
         return format->is_tabled ? table_index(format) : ramps_along_curve(format);
 
-    Moments m = moments_of(z);
-    Range seen = range_from(m, z.count, level_count(format));
+    Range seen = likely_range(m, headroom, level_count(format));
     double low = apply_activation(a, format->is_padded ? fmin(seen.low, 0) : seen.low);
     /* A neuron that the samples never woke may yet wake. */
     double high = apply_activation(

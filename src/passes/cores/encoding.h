@@ -9,6 +9,7 @@
 
 #include "passes/cores/chip.h"
 #include "passes/cores/network.h"
+#include "passes/cores/ranges.h"
 
 enum { MAX_COARSER = 3 };
 
@@ -28,20 +29,8 @@ typedef struct {
     bool is_tabled; /* the chip has the curve: each copy cuts z to an index into a table */
 } SignalFormat;
 
-typedef struct {
-    const float *at;
-    int64_t count;
-} Sample;
-
-typedef struct {
-    double low, high;
-} Range;
-
-/* What that many levels should span, also for values that the sample has not seen. */
-Range likely_range(Sample sample, int levels);
-
 /* Even levels across the sample's range, or ramps along the curve. */
-SignalEncoding first_encoding(const SignalFormat *format, Sample z);
+SignalEncoding first_encoding(const SignalFormat *format, Moments m, Headroom headroom);
 /* Even levels low, low + step, ..., which the copies take in turn. */
 SignalEncoding even_encoding(int copies, double low, double step);
 /* By a factor within its slack, before it is trained. */

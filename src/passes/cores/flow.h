@@ -5,22 +5,29 @@
 
 #include "passes/cores/circuit.h"
 
+/* Runs lie side by side and are taken this many at a time, so that following a route costs one
+ * vector's load. */
+enum { SPAN = 8 };
+
 typedef struct {
     Circuit *circuit;
-    int64_t runs, taught;  /* the runs after the taught ones only judge */
-    float **values;        /* by subgraph: [runs, elements], or NULL once nothing reads them */
+    int64_t runs, taught;  /* at least SPAN each; the runs after the taught ones only judge */
+    float **values;        /* by subgraph: [elements, runs], or NULL once nothing reads them */
     LIST(uint8_t *) codes; /* by bus, likewise */
 } Flow;
 
-/* One use of a subgraph's neurons. */
+/* A row is one use of a subgraph's neurons. These are SPAN rows, from `run` on. */
 typedef struct {
     int32_t run, position;
-} Row;
+} Span;
 
 typedef struct {
-    Row *at;
-    int64_t count;
+    Span *spans;
+    int64_t count; /* of rows */
 } Rows;
+
+/* Span number `index` of those that cover some runs at each position. They may overlap. */
+Span span_at(int64_t index, int64_t runs);
 
 /* Fills in the subgraph's values, short of its activation. */
 void flow_float(Flow *flow, int subgraph);

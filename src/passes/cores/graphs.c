@@ -255,6 +255,12 @@ static Value *build_axons(Builder *b, const Circuit *circuit, const Stage *stage
     return build_reshape(b, codes, SHAPE(stage->groups, stage->width, positions));
 }
 
+/* Unsigned, since ONNX shifts nothing else. */
+static Value *above_zero(Builder *b, Value *x)
+{
+    return build_cast(b, build_with_number(b, OP_MAX, x, 0), U32);
+}
+
 /* From sums [sums, 1, positions] to codes [sums, copies, positions]. */
 static Value *build_neurons(Builder *b, const Circuit *circuit, const Stage *stage, Value *sums)
 {
@@ -262,9 +268,8 @@ static Value *build_neurons(Builder *b, const Circuit *circuit, const Stage *sta
     Value *shift = FIELD(b, stage->neurons, shift, shape);
     Value *x = build_binary(b, OP_ADD, sums, FIELD(b, stage->neurons, bias, shape));
 
-    x = build_with_number(b, OP_MAX, x, 0);
-    x = build_binary(b, OP_SHL, x, build_with_number(b, OP_MAX, build_unary(b, OP_NEG, shift), 0));
-    x = build_binary(b, OP_SHR, x, build_with_number(b, OP_MAX, shift, 0));
+    x = build_binary(b, OP_SHL, above_zero(b, x), above_zero(b, build_unary(b, OP_NEG, shift)));
+    x = build_cast(b, build_binary(b, OP_SHR, x, above_zero(b, shift)), I32);
     if (!stage->table)
         return build_with_number(b, OP_MIN, x, top_code(&circuit->chip));
 

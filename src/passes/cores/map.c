@@ -7,12 +7,16 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* By default, a signal has about this many levels, and an output enough to keep close scores apart.
  */
 enum { SIGNAL_LEVELS = 24, OUTPUT_LEVELS = 1000, MOST_DEFAULT_COPIES = 16 };
+/* Errors add up along a path, so each layer beyond the first few asks for more levels. */
+enum { SHALLOW_LAYERS = 4, LEVELS_PER_LAYER = 16 };
 /* The pieces of a curve that the chip lacks. */
 enum { FEWEST_RAMPS = 4 };
+enum { FEWEST_OUTPUT_SUM_COPIES = 4 };
 enum { MOST_ROWS = 1 << 14, MOST_SAMPLED_SUMS = 1 << 25, MOST_LIVE_BYTES = 1 << 30 };
 
 static int64_t settle_copies(int64_t given, int64_t wanted, const char *key, const Chip *chip,
@@ -26,9 +30,28 @@ static int64_t settle_copies(int64_t given, int64_t wanted, const char *key, con
     return given ? given : min_i64(min_i64(wanted, MAX_COPIES), chip->fan_out);
 }
 
-Chip settle_chip(Chip chip, const Origin *blame)
+/* The most sums on one path. */
+static int network_depth(const Network *network)
 {
-    int top = top_code(&chip);
+    int *depths = NEW_ARRAY(int, network->subgraphs.count), deepest = 0;
+
+    for (int i = 0; i < network->subgraphs.count; i++) {
+        const Subgraph *s = &network->subgraphs.at[i];
+
+        for (const Column *c = s->columns; c < s->columns + s->groups * s->width; c++)
+            if (c->source != CROSSBAR_NONE && depths[c->source] > depths[i])
+                depths[i] = depths[c->source];
+        depths[i] += s->kind == SUBGRAPH_SUM;
+        deepest = depths[i] > deepest ? depths[i] : deepest;
+    }
+    free(depths);
+    return deepest;
+}
+
+Chip settle_chip(Chip chip, const Network *network, const Origin *blame)
+{
+    int top = top_code(&chip), depth = network_depth(network);
+    int64_t levels = max_i64(SIGNAL_LEVELS, (int64_t)LEVELS_PER_LAYER * (depth - SHALLOW_LAYERS));
     int sum_bits = 2 + (int)ceil(log2((double)(chip.fan_in * top)));
 
     if (chip.sum_bits < sum_bits)
@@ -42,9 +65,11 @@ Chip settle_chip(Chip chip, const Origin *blame)
                " cannot take two partial sums of sum_copies=%" PRId64 "; sum_copies=%" PRId64
                " would fit",
                chip.fan_in, chip.sum_copies, chip.fan_in / 2);
-    chip.copies =
-        settle_copies(chip.copies, min_i64(ceil_div(SIGNAL_LEVELS, top), MOST_DEFAULT_COPIES),
-                      "copies", &chip, blame);
+    chip.copies = settle_copies(chip.copies, min_i64(ceil_div(levels, top), MOST_DEFAULT_COPIES),
+                                "copies", &chip, blame);
+    chip.output_sum_copies = settle_copies(
+        chip.sum_copies, min_i64(max_i64(chip.copies, FEWEST_OUTPUT_SUM_COPIES), chip.fan_in / 2),
+        "sum_copies", &chip, blame);
     chip.sum_copies = settle_copies(chip.sum_copies, min_i64(chip.copies, chip.fan_in / 2),
                                     "sum_copies", &chip, blame);
     chip.output_copies =
@@ -107,21 +132,20 @@ static int64_t affordable_runs(const Circuit *circuit, int64_t runs)
     return min_i64(runs, max_i64(MOST_LIVE_BYTES / most, 2));
 }
 
-/* Spread evenly over the taught runs, at random positions. */
+/* Spread evenly over the positions and the taught runs. */
 static Rows choose_rows(const Flow *flow, const Subgraph *s, Random *random)
 {
-    int64_t total = flow->taught * s->positions;
-    int64_t count =
-        min_i64(total, min_i64(MOST_ROWS, ceil_div(MOST_SAMPLED_SUMS, channel_count(s))));
-    Row *rows = NEW_ARRAY(Row, count);
+    int64_t total = ceil_div(flow->taught, SPAN) * s->positions;
+    int64_t most = min_i64(MOST_ROWS, ceil_div(MOST_SAMPLED_SUMS, channel_count(s)));
+    int64_t count = min_i64(total, ceil_div(most, SPAN));
+    Span *spans = NEW_ARRAY(Span, count);
 
     for (int64_t i = 0; i < count; i++) {
         int64_t first = i * total / count, end = (i + 1) * total / count;
-        int64_t row = first + random_below(random, end - first);
 
-        rows[i] = (Row){(int32_t)(row / s->positions), (int32_t)(row % s->positions)};
+        spans[i] = span_at(first + random_below(random, end - first), flow->taught);
     }
-    return (Rows){rows, count};
+    return (Rows){spans, count * SPAN};
 }
 
 /* [channels, rows] */
@@ -129,40 +153,91 @@ static float *sample_values(const Flow *flow, int subgraph, Rows rows)
 {
     const Subgraph *s = &flow->circuit->network.subgraphs.at[subgraph];
     int64_t channels = channel_count(s);
-    float *sample = NEW_ARRAY(float, channels *rows.count);
+    float *sample = NEW_ARRAY(float, channels *rows.count), *next = sample;
 
-    for (int64_t r = 0; r < rows.count; r++) {
-        const float *row = flow->values[subgraph] +
-                           (rows.at[r].run * s->positions + rows.at[r].position) * channels;
-
-        for (int64_t c = 0; c < channels; c++) {
-            if (!isfinite(row[c]))
-                reject(s->origin, "the samples make this value infinite or NaN, which no signal "
-                                  "can carry; check the weights, --data and --data-scale");
-            sample[c * rows.count + r] = row[c];
-        }
-    }
+    for (int64_t c = 0; c < channels; c++)
+        for (const Span *at = rows.spans; at < rows.spans + rows.count / SPAN; at++, next += SPAN)
+            memcpy(next,
+                   flow->values[subgraph] + (at->position * channels + c) * flow->runs + at->run,
+                   SPAN * sizeof *next);
+    for (int64_t i = 0; i < channels * rows.count; i++)
+        if (!isfinite(sample[i]))
+            reject(s->origin, "the samples make this value infinite or NaN, which no signal can "
+                              "carry; check the weights, --data and --data-scale");
     return sample;
 }
 
-/* A sum trains its own encodings, once it has fitted their widths to its weights. */
-static void start_encodings(const Subgraph *s, const SumTask *task, SignalEncoding *encodings)
+/* How strongly a channel answers inputs that fill their ranges. */
+static double channel_gain(const Subgraph *s, int64_t channel, const double *spans)
 {
-    int64_t channels = channel_count(s), rows = task->rows.count;
+    const float *weights = s->weights + channel * s->width;
+    double squares = 0;
 
+    spans += channel / s->outputs * s->width;
+    for (int64_t k = 0; k < s->width; k++)
+        squares += weights[k] * spans[k] * weights[k] * spans[k];
+    return sqrt(squares);
+}
+
+static void choose_headrooms(const Flow *flow, const SumTask *task, const Moments *moments)
+{
+    const Circuit *circuit = flow->circuit;
+    const Subgraph *s = &circuit->network.subgraphs.at[task->subgraph];
+    int64_t channels = channel_count(s);
+    double runs = (double)flow->taught, positions = (double)s->positions;
+
+    /* Any few images show the range of pixels. */
+    if (s->kind == SUBGRAPH_INPUT) {
+        for (int64_t c = 0; c < channels; c++)
+            task->headrooms[c] = plain_headroom(runs * positions);
+        return;
+    }
+
+    double *spans = NEW_ARRAY(double, s->groups * s->width), *gains = NEW_ARRAY(double, channels);
+
+    for (int64_t i = 0; i < s->groups * s->width; i++) {
+        const Column *column = &s->columns[i];
+
+        if (column->source != CROSSBAR_NONE)
+            spans[i] = encoding_at(circuit, column->source, column->element)->step *
+                       circuit->codings[column->source].copies;
+    }
+    for (int64_t c = 0; c < channels; c++)
+        gains[c] = channel_gain(s, c, spans);
+    share_headroom(moments, gains, channels, runs, positions, task->headrooms);
+    /* How far a sum goes past the end of its activation matters little. */
     for (int64_t c = 0; c < channels; c++) {
-        Sample z = {task->sums + c * rows, s->is_uniform ? channels * rows : rows};
+        if (isfinite(s->activation.low))
+            task->headrooms[c].down = plain_headroom(runs).down;
+        if (isfinite(s->activation.high))
+            task->headrooms[c].up = plain_headroom(runs).up;
+    }
+    free(spans);
+    free(gains);
+}
 
-        if (s->is_uniform && c) {
-            encodings[c] = encodings[0];
-            continue;
-        }
-        encodings[c] = first_encoding(&task->format, z);
+/* A sum trains its own encodings, once it has fitted their widths to its weights. */
+static void start_encodings(const Flow *flow, const SumTask *task)
+{
+    const Subgraph *s = &flow->circuit->network.subgraphs.at[task->subgraph];
+    SignalEncoding *encodings = flow->circuit->codings[task->subgraph].encodings;
+    int64_t channels = channel_count(s), rows = task->rows.count;
+    int64_t distinct = s->is_uniform ? 1 : channels, count = rows * channels / distinct;
+    Moments *moments = NEW_ARRAY(Moments, channels);
+
+    for (int64_t c = 0; c < channels; c++)
+        moments[c] = c < distinct ? moments_of((Sample){task->sums + c * rows, count}) : moments[0];
+    choose_headrooms(flow, task, moments);
+    for (int64_t c = 0; c < distinct; c++) {
+        encodings[c] = first_encoding(&task->format, moments[c], task->headrooms[c]);
         if (s->is_uniform || s->kind == SUBGRAPH_INPUT) {
-            train_encoding(&encodings[c], &task->format, z);
+            train_encoding(&encodings[c], &task->format, (Sample){task->sums + c * rows, count});
             encodings[c].slack = 1;
         }
     }
+    for (int64_t c = distinct; c < channels; c++)
+        encodings[c] = encodings[0];
+    free(moments);
 }
 
 /* Returns the steps of tuning. */
@@ -170,34 +245,44 @@ static int64_t fit_subgraph(Flow *flow, int index, int64_t steps, Random *random
 {
     const Chip *chip = &flow->circuit->chip;
     const Subgraph *s = &flow->circuit->network.subgraphs.at[index];
-    Coding *coding = &flow->circuit->codings[index];
     Rows rows = choose_rows(flow, s, random);
     float *sample = sample_values(flow, index, rows);
     SumTask task = {index,
-                    {s->activation, coding->copies, top_code(chip), s->is_padded,
-                     chip_has(chip, s->activation.curve)},
-                    (int)chip->sum_copies,
+                    {s->activation, flow->circuit->codings[index].copies, top_code(chip),
+                     s->is_padded, chip_has(chip, s->activation.curve)},
+                    (int)(is_last(s) ? chip->output_sum_copies : chip->sum_copies),
                     rows,
                     sample,
+                    NEW_ARRAY(Headroom, channel_count(s)),
                     steps};
 
-    start_encodings(s, &task, coding->encodings);
+    start_encodings(flow, &task);
     steps = s->kind == SUBGRAPH_SUM ? map_sum(flow, &task) : 0;
+    free(task.headrooms);
     free(sample);
-    free(rows.at);
+    free(rows.spans);
     return steps;
 }
 
+/* Too few runs to fill a span are taught more than once. */
 static void read_input(Flow *flow, int index, const Dataset *inputs, Executor executor)
 {
     const Network *network = &flow->circuit->network;
-    Dataset probed =
-        dataset_probe(network->graph, &network->subgraphs.at[index].input, 1, inputs, executor);
-    int64_t count = tensor_count(probed.at[0]);
+    const Subgraph *s = &network->subgraphs.at[index];
+    Dataset probed = dataset_probe(network->graph, &s->input, 1, inputs, executor);
+    Tensor *floats = tensor_cast(probed.at[0], F32);
+    int64_t elements = element_count(s), held_out = flow->runs - flow->taught;
+    int64_t taught = dataset_runs(inputs) - held_out;
 
-    flow->values[index] = NEW_ARRAY(float, count);
-    for (int64_t i = 0; i < count; i++)
-        flow->values[index][i] = (float)tensor_get_double(probed.at[0], i);
+    flow->values[index] = NEW_ARRAY(float, elements * flow->runs);
+    for (int64_t run = 0; run < flow->runs; run++) {
+        int64_t from = run < flow->taught ? run % taught : taught + run - flow->taught;
+
+        for (int64_t i = 0; i < elements; i++)
+            flow->values[index][i * flow->runs + run] =
+                ((float *)floats->data)[from * elements + i];
+    }
+    tensor_release(floats);
     dataset_free(&probed);
 }
 
@@ -214,12 +299,11 @@ static double finish_values(const Flow *flow, int index)
     float *values = flow->values[index];
     double error = 0, size = 0;
 
-    for (int64_t i = 0; i < flow->runs * elements; i++)
-        values[i] = (float)apply_activation(&s->activation, values[i]);
-    for (int64_t run = first_judged(flow); run < flow->runs; run++) {
-        for (int64_t i = 0; i < elements; i++) {
-            double wanted = values[run * elements + i],
-                   miss = decoded_at(flow, index, run, i) - wanted;
+    activate_all(&s->activation, values, elements * flow->runs);
+    for (int64_t i = 0; i < elements; i++) {
+        for (int64_t run = first_judged(flow); run < flow->runs; run++) {
+            double wanted = values[i * flow->runs + run];
+            double miss = decoded_at(flow, index, run, i) - wanted;
 
             error += miss * miss;
             size += wanted * wanted;
@@ -282,10 +366,8 @@ static Tensor *judged_result(const Flow *flow, const Result *result, bool on_chi
             if (wire < 0)
                 continue;
 
-            int64_t size = element_count(&flow->circuit->network.subgraphs.at[source]);
-
             *next = on_chip ? (float)decoded_at(flow, source, run, wire_element(wire))
-                            : flow->values[source][run * size + wire_element(wire)];
+                            : flow->values[source][wire_element(wire) * flow->runs + run];
         }
     }
     return tensor;
@@ -324,8 +406,8 @@ Mapping map_network(Network network, const Chip *chip, const Examples *examples,
     mapping.runs = affordable_runs(circuit, dataset_runs(&examples->inputs));
 
     Examples used = examples_slice(examples, 0, mapping.runs);
-    Flow flow = {circuit, mapping.runs, mapping.runs - held_out_runs(mapping.runs),
-                 .values = NEW_ARRAY(float *, count)};
+    int64_t held_out = held_out_runs(mapping.runs), taught = max_i64(mapping.runs - held_out, SPAN);
+    Flow flow = {circuit, taught + held_out, taught, .values = NEW_ARRAY(float *, count)};
     Progress progress = progress_begin("mapping", count);
 
     for (int i = 0; i < count; i++) {

@@ -12,8 +12,9 @@ typedef struct {
     int64_t runs, steps; /* that were used */
 } Mapping;
 
-/* Chooses the copies that the chip leaves open. Rejects limits that no network can keep. */
-Chip settle_chip(Chip chip, const Origin *blame);
+/* Chooses the copies that the chip leaves open, by its signals' width and the network's depth.
+ * Rejects limits that no network can keep. */
+Chip settle_chip(Chip chip, const Network *network, const Origin *blame);
 
 /* Takes over the network. The tuning's steps are for each subgraph, or negative for the default. */
 Mapping map_network(Network network, const Chip *chip, const Examples *examples,

@@ -15,6 +15,7 @@ typedef struct {
 } Activation;
 
 double apply_activation(const Activation *activation, double x);
+void activate_all(const Activation *activation, float *values, int64_t count);
 
 /* One input of a group: at position p, element number route[p] + element of the source. */
 typedef struct {

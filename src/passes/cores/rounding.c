@@ -1,6 +1,7 @@
 #include "passes/cores/rounding.h"
 
 #include "runtime/crossbar.h"
+#include "support/integer.h"
 #include "support/memory.h"
 
 #include <math.h>
@@ -8,6 +9,7 @@
 
 /* Clipping more than this many octaves off the largest weight never pays. */
 enum { MOST_CLIPPED_BITS = 4 };
+enum { LANES = 8 };
 
 int8_t nearest_weight(const Chip *chip, double in_units)
 {
@@ -80,35 +82,51 @@ double exact_widening(const Chip *chip, WeightRow row, double width)
     return factor > 0 ? exp2(log2(factor) - floor(log2(factor))) : 1;
 }
 
-/* Replaces the lower triangle of a positive definite matrix by L, where the matrix is L L'. */
-static void factorise(double *a, int64_t n, double least_pivot)
+/* For a positive definite matrix L L': L and L' in one, with the diagonal that they share. */
+static void factorise(const float *gram, double ridge, int64_t n, float *factors)
 {
+    double *l = NEW_ARRAY(double, n *n);
+
     for (int64_t i = 0; i < n; i++) {
         for (int64_t j = 0; j <= i; j++) {
-            double rest = a[i * n + j];
+            double rest = gram[i * n + j];
 
             for (int64_t k = 0; k < j; k++)
-                rest -= a[i * n + k] * a[j * n + k];
-            a[i * n + j] = j < i ? rest / a[j * n + j] : sqrt(fmax(rest, least_pivot));
+                rest -= l[i * n + k] * l[j * n + k];
+            l[i * n + j] = j < i ? rest / l[j * n + j] : sqrt(fmax(rest, 0) + ridge);
+            factors[i * n + j] = factors[j * n + i] = (float)l[i * n + j];
         }
     }
+    free(l);
 }
 
-/* Solves L L' w = y, and rounds each w as the back substitution finds it: Babai's nearest plane. */
-static void solve_rounding(const Chip *chip, const double *l, int64_t n, double *y, int8_t *w)
+/* One weight of each of several sums, which are solved together for the sake of vectors. */
+typedef struct {
+    float at[LANES];
+} Lanes;
+
+/* Solves row i of a triangular system, whose other unknowns are those from `first` to `end`. */
+static void substitute(const float *row, Lanes *y, int64_t i, int64_t first, int64_t end)
 {
-    for (int64_t i = 0; i < n; i++) {
-        double rest = y[i];
+    Lanes rest = y[i];
 
-        for (int64_t k = 0; k < i; k++)
-            rest -= l[i * n + k] * y[k];
-        y[i] = rest / l[i * n + i];
-    }
+    for (int64_t k = first; k < end; k++)
+        for (int lane = 0; lane < LANES; lane++)
+            rest.at[lane] -= row[k] * y[k].at[lane];
+    for (int lane = 0; lane < LANES; lane++)
+        y[i].at[lane] = rest.at[lane] / row[i];
+}
+
+/* Solves L L' w = y in place, and rounds each w as the back substitution finds it: Babai's nearest
+ * plane. */
+static void solve_rounding(const Chip *chip, const float *factors, int64_t n, Lanes *y)
+{
+    for (int64_t i = 0; i < n; i++)
+        substitute(factors + i * n, y, i, 0, i);
     for (int64_t i = n - 1; i >= 0; i--) {
-        double whole = w[i] = nearest_weight(chip, y[i] / l[i * n + i]);
-
-        for (int64_t k = 0; k < i; k++)
-            y[k] -= l[i * n + k] * whole;
+        substitute(factors + i * n, y, i, i + 1, n);
+        for (int lane = 0; lane < LANES; lane++)
+            y[i].at[lane] = nearest_weight(chip, y[i].at[lane]);
     }
 }
 
@@ -124,26 +142,35 @@ void refit_weights(const Chip *chip, const Refit *refit, int8_t *weights)
     Floats gram = {NEW_ARRAY(float, n *n), n, n, false};
     Floats wanted = {NEW_ARRAY(float, sums *n), sums, n, false};
     Floats current = {refit->current, sums, n, false};
-    double *l = NEW_ARRAY(double, n *n), *y = NEW_ARRAY(double, n), ridge = 1e-3;
+    float *factors = NEW_ARRAY(float, n *n);
+    Lanes *y = NEW_ARRAY(Lanes, n);
+    double ridge = 1e-3;
 
     multiply_floats(refit->codes, transposed(refit->codes), gram, false);
     multiply_floats(refit->residual, transposed(refit->codes), wanted, false);
     multiply_floats(current, gram, wanted, true);
     for (int64_t i = 0; i < n; i++)
         ridge += refit->caution * gram.at[i * n + i] / (double)n;
-    for (int64_t i = 0; i < n * n; i++)
-        l[i] = gram.at[i] + (i % (n + 1) ? 0 : ridge);
-    factorise(l, n, ridge);
-    for (int64_t o = 0; o < sums; o++) {
-        for (int64_t i = 0; i < n; i++)
-            y[i] = (wanted.at[o * n + i] + ridge * refit->prior[o * n + i]) / refit->units[o];
-        solve_rounding(chip, l, n, y, weights + o * n);
-        for (int64_t i = 0; i < n; i++)
-            current.at[o * n + i] -= (float)(weights[o * n + i] * refit->units[o]);
+    factorise(gram.at, ridge, n, factors);
+    for (int64_t first = 0; first < sums; first += LANES) {
+        int64_t end = min_i64(first + LANES, sums);
+
+        for (int64_t o = first; o < end; o++)
+            for (int64_t i = 0; i < n; i++)
+                y[i].at[o - first] =
+                    (float)((wanted.at[o * n + i] + ridge * refit->prior[o * n + i]) /
+                            refit->units[o]);
+        solve_rounding(chip, factors, n, y);
+        for (int64_t o = first; o < end; o++) {
+            for (int64_t i = 0; i < n; i++) {
+                weights[o * n + i] = (int8_t)y[i].at[o - first];
+                current.at[o * n + i] -= (float)(weights[o * n + i] * refit->units[o]);
+            }
+        }
     }
     multiply_floats(current, refit->codes, refit->residual, true);
     free(gram.at);
     free(wanted.at);
-    free(l);
+    free(factors);
     free(y);
 }

@@ -8,12 +8,14 @@
 
 /* Adders take at least two inputs, and a layer has fewer than 2^31. */
 enum { MAX_LEVELS = 32 };
-enum { TABLE_INDEX_BITS = 10, DEFAULT_SWEEPS = 2, MOST_SWEEPS = 8 };
+enum { TABLE_INDEX_BITS = 10 };
+/* A second sweep over the crossbars pays only where weights are coarse. */
+enum { MOST_COARSE_BITS = 5, MOST_SWEEPS = 8 };
 
 /* Rather than take steps twice as wide, a partial sum gives up this share of its range. */
 #define SPARE_RANGE 0.1
 /* An input that the samples hardly moved may yet move: this share of the mean variance. */
-#define VARIANCE_FLOOR 0.01
+#define VARIANCE_FLOOR 0.05
 #define LEAST_CAUTION 0.01
 
 /* One sum of the tree, less its mean: it is unit * (the whole sum) + origin. */
@@ -200,7 +202,8 @@ static void pass_sums_up(Tree *t, int64_t node)
 
         for (int64_t o = 0; o < t->outputs; o++)
             level->nodes[node * t->outputs + o].range =
-                likely_range((Sample){level->sums + o * t->rows, t->rows}, levels);
+                likely_range(moments_of((Sample){level->sums + o * t->rows, t->rows}),
+                             t->task->headrooms[t->group * t->outputs + o], levels);
         for (int64_t i = 0; i < t->outputs * t->rows; i++)
             parent->sums[i] = level->sums[i] + (is_first ? 0 : parent->sums[i]);
         if ((node + 1) % parent->children && node + 1 < level->count)
@@ -435,7 +438,8 @@ int64_t map_sum(Flow *flow, const SumTask *task)
     add_levels(&t);
 
     int64_t parts = t.levels->count;
-    int64_t sweeps = task->steps < 0 ? DEFAULT_SWEEPS : ceil_div(task->steps, parts);
+    int64_t sweeps = task->steps < 0 ? 1 + (t.chip->weight_bits <= MOST_COARSE_BITS)
+                                     : ceil_div(task->steps, parts);
 
     /* A lone crossbar has nothing to learn from a second visit. */
     sweeps = min_i64(sweeps, parts > 1 ? MOST_SWEEPS : 1);

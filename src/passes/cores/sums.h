@@ -9,8 +9,9 @@ typedef struct {
     SignalFormat format;
     int sum_copies;
     Rows rows;
-    const float *sums; /* [channels, rows]: the float network's */
-    int64_t steps;     /* of tuning, each refitting one crossbar; negative for the default */
+    const float *sums;   /* [channels, rows]: the float network's */
+    Headroom *headrooms; /* for each channel */
+    int64_t steps;       /* of tuning, each refitting one crossbar; negative for the default */
 } SumTask;
 
 /* Adds the subgraph's stages. Its encodings come as first_encoding() gives them, and leave trained.

@@ -1,0 +1,41 @@
+/* The ranges that signals must span, also on inputs that the samples have not shown. */
+#ifndef NNC_PASSES_CORES_RANGES_H
+#define NNC_PASSES_CORES_RANGES_H
+
+#include <stdint.h>
+
+/* With more levels than this, even ones are as good as any, and clipping costs more than it saves.
+ */
+enum { MOST_TRAINED_LEVELS = 64 };
+
+typedef struct {
+    const float *at;
+    int64_t count;
+} Sample;
+
+typedef struct {
+    double low, high;
+} Range;
+
+typedef struct {
+    double mean, deviation;
+    Range extremes;
+} Moments;
+
+/* Factors on the distances from a sample's mean to its extremes. */
+typedef struct {
+    double down, up;
+} Headroom;
+
+Moments moments_of(Sample sample);
+/* What that many levels should span. */
+Range likely_range(Moments moments, Headroom headroom, int levels);
+
+/* For a sample with this many independent draws. */
+Headroom plain_headroom(double draws);
+/* The same for each of a layer's channels. One that the samples left quiet, such as the score of a
+ * class that they lack, gets room to go as far as the loudest, in proportion to its gain. */
+void share_headroom(const Moments *channels, const double *gains, int64_t count, double runs,
+                    double positions, Headroom *headrooms);
+
+#endif
