@@ -167,7 +167,7 @@ static double waist(const TrainShape *t)
 
 static Candidate choose_ranks(Search *s, TrainShape t)
 {
-    double kept[MAX_CORES], all_kept = 1;
+    double kept[MAX_CORES] = {0}, all_kept = 1;
     int k;
 
     if (!is_affordable(s, &t))
