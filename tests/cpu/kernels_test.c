@@ -119,6 +119,7 @@ static const Choice choices[] = {
     {ROUTE_X86_V2, TERNARY, BIPOLAR, 40, 5, "lookup"},
     {ROUTE_X86_V3, TERNARY, TERNARY, 63, 7, "lookup"},
     {ROUTE_X86_V3, BIPOLAR, BIPOLAR, 128, 1, "popcount"},
+    {ROUTE_X86_V2, TERNARY, BIPOLAR, 1100, 1, "carry-save"},
     {ROUTE_ARMV7, BIPOLAR, BIPOLAR, 3, 6, "popcount"},
     {ROUTE_C, TERNARY, BIPOLAR, 33, 4, "popcount"},
     {ROUTE_X86_V3, UNSIGNED_BYTES, SIGNED_BYTES, 32, 2, "dot"},
