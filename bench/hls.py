@@ -57,7 +57,9 @@ def cifar_rows(scratch: Path, check: bool) -> list[list[str]]:
 
 def write_both_layers(scratch: Path) -> Path:
     """The example's two layers, one feeding the other: twelve cores."""
-    subprocess.run([sys.executable, ROOT / "examples/tensor_train/huge_layers.py", scratch], check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "examples/tensor_train/huge_layers.py", scratch], check=True
+    )
     first = (scratch / "widen.json").read_text().replace('["output"]}', '["hidden"]}')
     second = (scratch / "narrow.json").read_text().replace('["input",', '["hidden",')
     model, rest = json.loads(first), json.loads(second.replace('"core', '"later_core'))

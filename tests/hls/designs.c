@@ -22,6 +22,19 @@ static Design *folded(const Graph *graph, const HlsOptions *options)
     return design;
 }
 
+/* In all the windows' buffers. */
+static int64_t ring_elements(const Graph *graph)
+{
+    Design *design = design_from_graph(graph, &usual_options);
+    int64_t elements = 0;
+
+    for (int s = 0; s < design->stages.count; s++)
+        if (strcmp(design->stages.at[s]->kind->name, "window") == 0)
+            elements += strtol(design->stages.at[s]->work + strlen("a ring of "), NULL, 10);
+    design_free(design);
+    return elements;
+}
+
 /* The sum can start only when the convolution has seen a row and two pixels: 40 elements. */
 START_TEST(a_shallow_skip_connection_deadlocks)
 {
@@ -69,32 +82,35 @@ END_TEST
 START_TEST(a_line_buffer_holds_two_lines_and_two_pixels)
 {
     Graph *graph = model_graph(residual_model);
-    Design *design = folded(graph, &usual_options);
 
-    ck_assert_str_eq(find_stage(design, "window")->work, "a ring of 72 elements");
-    design_free(design);
+    ck_assert_int_eq(ring_elements(graph), 4 * (2 * 8 + 2));
     graph_free(graph);
 }
 END_TEST
 
-/* A row of 8 pixels is held for its copy, and two wide rows and two pixels for the convolution. */
+/* Each convolution holds two rows and two pixels; between them, a pixel and a row are copied. */
 START_TEST(upsampling_needs_lines_and_no_frame)
 {
     Graph *graph = model_graph(
         "g (float[1,4,8,8] x) => (y) <float[4,4,3,3] w = {#144}, float[4] s = {1,1,2,2}> {"
         "  c = Conv <pads = [1,1,1,1]> (x, w)  u = Resize(c, , s)  y = Conv(u, w) }");
-    Design *design = folded(graph, &usual_options);
-    int windows = 0;
 
-    for (int s = 0; s < design->stages.count; s++) {
-        const char *ring =
-            strstr(design->stages.at[s]->work ? design->stages.at[s]->work : "", "ring of ");
+    ck_assert_int_le(ring_elements(graph), 4 * ((2 * 8 + 2) + 1 + 16 + (2 * 16 + 2)));
+    graph_free(graph);
+}
+END_TEST
 
-        windows += ring != NULL;
-        ck_assert(!ring || strtol(ring + strlen("ring of "), NULL, 10) <= (2 * 16 + 2) * 4);
-    }
-    ck_assert_int_ge(windows, 3);
-    design_free(design);
+/* Four cores widen 16 elements to 4096, and four narrow them again, starting from the mode that was
+ * made first. All buffers together hold less than that tensor. */
+START_TEST(two_tensor_trains_buffer_less_than_their_link)
+{
+    Graph *graph = model_graph(
+        "<opset_import: [\"\" : 17, \"nnc\" : 1]> g (float[1,16] x) => (y)"
+        "<float[1,2,8,2] a = {#32}, float[2,2,8,2] b = {#64}, float[2,2,8,1] c = {#32},"
+        " float[1,8,2,2] d = {#32}, float[2,8,2,2] e = {#64}, float[2,8,2,1] f = {#32}> {"
+        "  t = nnc.TTMatMul(x, a, b, b, c)  y = nnc.TTMatMul(t, d, e, e, f) }");
+
+    ck_assert_int_le(ring_elements(graph), 4096);
     graph_free(graph);
 }
 END_TEST
@@ -269,6 +285,7 @@ void add_design_tests(TCase *tests)
     tcase_add_test(tests, the_slowest_stage_sets_the_interval);
     tcase_add_test(tests, a_line_buffer_holds_two_lines_and_two_pixels);
     tcase_add_test(tests, upsampling_needs_lines_and_no_frame);
+    tcase_add_test(tests, two_tensor_trains_buffer_less_than_their_link);
     tcase_add_test(tests, a_part_that_weights_nearly_fill_still_gets_lanes);
     tcase_add_test(tests, a_budget_covers_the_fifos_too);
     tcase_add_test(tests, flattening_and_transposing_need_no_buffer);

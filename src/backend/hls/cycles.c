@@ -263,6 +263,23 @@ static bool keeps_pace(const Design *design, int64_t period)
     return !timing.full && timing.interval <= period;
 }
 
+/* Without a skip connection, and with time to spare, no FIFO need be deep. */
+static bool try_all_shallow(Design *design)
+{
+    int64_t *depths = NEW_ARRAY(int64_t, design->streams.count);
+
+    for (int s = 0; s < design->streams.count; s++) {
+        depths[s] = design->streams.at[s]->depth;
+        design->streams.at[s]->depth = min_i64(depths[s], SHIFT_REGISTER_DEPTH);
+    }
+
+    bool suffices = keeps_pace(design, design->patience);
+    for (int s = 0; !suffices && s < design->streams.count; s++)
+        design->streams.at[s]->depth = depths[s];
+    free(depths);
+    return suffices;
+}
+
 /* Bisects the depths of the largest FIFOs. Up to a shift register's depth, all cost the same. */
 static void shrink_fifos(Design *design, int64_t period)
 {
@@ -305,5 +322,6 @@ void design_size_fifos(Design *design)
     for (int s = 0; s < design->stages.count; s++)
         schedule_stage(design->stages.at[s], period, starts);
     free(starts);
-    shrink_fifos(design, period);
+    if (design->patience <= period || !try_all_shallow(design))
+        shrink_fifos(design, max_i64(period, design->patience));
 }

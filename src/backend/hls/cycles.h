@@ -11,7 +11,7 @@ typedef struct {
 } Timing;
 
 /* For a folded design. Fills in the traffic, and gives each FIFO a depth that lets the slowest
- * stage work without a pause. */
+ * stage work without a pause, or else keeps the interval within the design's patience. */
 void design_size_fifos(Design *design);
 /* With the present depths, once the FIFOs have been sized. */
 Timing design_simulate(const Design *design);

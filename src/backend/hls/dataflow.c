@@ -177,42 +177,44 @@ static void list_fifos(HlsProject *project, const Design *design)
     }
 }
 
-/* Lists the units and FIFOs, and adds up their costs and cycles. */
-static Design *plan_design(HlsProject *project, const Graph *graph, const HlsOptions *options,
-                           HlsResources reserved)
+/* Folds the design, sizes its FIFOs, and lists their costs and cycles. */
+static void plan_design(HlsProject *project, Design *design)
 {
-    Design *design = design_from_graph(graph, options);
-
-    design->reserved = reserved;
     design_fold(design);
     design_check(design);
     project->units.count = project->fifos.count = 0;
     /* A design that is too large without its FIFOs is refused before the time to size them. */
     list_units(project, design);
-    project_choose_part(project, options);
+    project_choose_part(project, design->options);
 
     Timing timing = time_design(design);
     project->latency = timing.latency;
     project->interval = timing.interval;
     list_fifos(project, design);
-    return design;
 }
 
-/* Folding cannot know how deep the FIFOs get. If they break the budget, it starts again with less.
- */
+/* Folding cannot know how deep the FIFOs get. If they break the budget, it starts again with less,
+ * and at last lets stages wait for each other. */
 static Design *fitting_design(HlsProject *project, const Graph *graph, const HlsOptions *options)
 {
-    enum { MOST_TRIES = 4 };
-    HlsResources reserved = {0};
+    enum { TRIES_AT_FULL_PACE = 3 };
+    int64_t reserved_luts = 0;
+    bool is_patient = false;
 
     for (int tries = 1;; tries++) {
-        Design *design = plan_design(project, graph, options, reserved);
-        HlsResources cost = project_cost(project);
+        Design *design = design_from_graph(graph, options);
         HlsPart part;
 
-        if (options->fps > 0 || tries == MOST_TRIES || smallest_part(cost, options, &part))
+        design->reserved_luts = reserved_luts;
+        design->patience = is_patient ? INT64_MAX : 0;
+        plan_design(project, design);
+        if (options->fps > 0 || is_patient || smallest_part(project_cost(project), options, &part))
             return design;
-        resources_add(&reserved, resources_beyond(cost, part, options), tries);
+
+        /* Fewer lanes leave a FIFO as many bits to hold, so they free only LUTs. */
+        HlsResources excess = resources_beyond(project_cost(project), part, options);
+        reserved_luts += tries * excess.lut;
+        is_patient = excess.bram || tries == TRIES_AT_FULL_PACE;
         design_free(design);
     }
 }

@@ -76,7 +76,8 @@ struct HlsStage {
 /* It refers to the constants of its graph. A stage follows those that it reads from. */
 typedef struct {
     const HlsOptions *options;
-    HlsResources reserved; /* of the budget, for FIFOs */
+    int64_t reserved_luts; /* of the budget, for FIFOs */
+    int64_t patience;      /* the interval up to which shallower FIFOs may slow the design */
     LIST(HlsStage *) stages;
     LIST(Stream *) streams;
     Arena arena;

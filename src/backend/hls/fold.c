@@ -131,6 +131,7 @@ static void fold_for_rate(Design *design, const Foldings *foldings)
     int64_t target = (int64_t)fmin(hertz / options->fps, (double)INT32_MAX * INT32_MAX);
     Outcome outcome = fold_for(design, foldings, target);
 
+    design->patience = max_i64(design->patience, target);
     if (outcome.cycles > target)
         reject(outcome.slowest->origin,
                "its %s stage takes an estimated %" PRId64
@@ -153,7 +154,7 @@ static void fold_for_budget(Design *design, const Foldings *foldings)
     (void)smallest_part(least, design->options, &part);
 
     HlsResources budget = working_budget(part, design->options, least);
-    resources_add(&budget, design->reserved, -1);
+    budget.lut -= design->reserved_luts;
     for (int64_t target = fastest; target < cheapest.cycles; target += target / 8 + 1)
         if (resources_fit(fold_for(design, foldings, target).cost, budget))
             return;

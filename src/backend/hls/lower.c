@@ -188,6 +188,17 @@ static Flow lower_view(Lowering *lw, const Origin *origin, Operand x, const Acce
     return flow;
 }
 
+/* Whether the terms of one sum lie so far apart that most of the stream must be held anyway. */
+static bool holds_most(const Sweep *sweep, int64_t count)
+{
+    int64_t span = 0;
+
+    for (const SweepLoop *loop = sweep->loop; loop < sweep->loop + sweep->count; loop++)
+        if (loop->role == ROLE_REDUCED)
+            span += (loop->extent - 1) * llabs(loop->stride);
+    return 2 * span >= count;
+}
+
 static Flow lower_contract(Lowering *lw, const Value *v)
 {
     int side = is_const(v->arg[1]) ? 1 : 0;
@@ -203,6 +214,8 @@ static Flow lower_contract(Lowering *lw, const Value *v)
     Flow source = stream_for(lw, v->origin, flow_of(lw, x.value), &sweep);
 
     sweep_sort(&sweep);
+    if (holds_most(&sweep, source.stream->count))
+        sweep_follow(&sweep, &lw->wanted[v->id]);
 
     Sweep vectors = sweep;
     while (vectors.count && vectors.loop[vectors.count - 1].role == ROLE_INNER)

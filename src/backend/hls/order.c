@@ -151,17 +151,18 @@ static bool reach_further(Reach *reach, int64_t extent, int64_t *stride)
     return reach->lowest[d] >= 0 && reach->highest[d] < reach->order->digit[d].extent;
 }
 
-/* If loop l runs evenly over the end of a digit, makes the part within that digit loop l + 1. */
-static bool split_loop(Sweep *sweep, int l, const Order *order)
+/* If loop l, with this stride, runs evenly over the end of a digit, makes the part within that
+ * digit loop l + 1. */
+static bool split_loop(Sweep *sweep, int l, const Order *order, int64_t stride)
 {
     SweepLoop *loop = &sweep->loop[l];
-    int d = loop->axis == UNPADDED ? digit_at(order, loop->stride) : -1;
+    int d = loop->axis == UNPADDED ? digit_at(order, stride) : -1;
 
     if (d < 0)
         return false;
 
-    int64_t end = order->digit[d].extent * order->digit[d].stride, inner = end / loop->stride;
-    if (end % loop->stride || inner >= loop->extent || loop->extent % inner)
+    int64_t end = order->digit[d].extent * order->digit[d].stride, inner = end / stride;
+    if (end % stride || inner >= loop->extent || loop->extent % inner)
         return false;
     assert(sweep->count < MAX_SWEEP_LOOPS);
     memmove(loop + 1, loop, (size_t)(sweep->count++ - l) * sizeof *loop);
@@ -194,7 +195,7 @@ bool sweep_stream(Sweep *sweep, const Order *order)
     for (int l = 0; l < s.count; l++) {
         SweepLoop *loop = &s.loop[l];
 
-        while (split_loop(&s, l, order))
+        while (split_loop(&s, l, order, loop->stride))
             continue;
         if (loop->axis != UNPADDED)
             loop->stride = loop->step * s.axis[loop->axis].stride;
@@ -244,11 +245,16 @@ static bool comes_first(const Order *result, const SweepLoop *a, const SweepLoop
 {
     int a_digit = digit_at(result, a->result_stride), b_digit = digit_at(result, b->result_stride);
 
+    if (a->role != b->role)
+        return a->role < b->role;
     return a_digit != b_digit ? a_digit < b_digit : a->result_stride > b->result_stride;
 }
 
 void sweep_follow(Sweep *sweep, const Order *result)
 {
+    for (int l = 0; l < sweep->count; l++)
+        while (split_loop(sweep, l, result, sweep->loop[l].result_stride))
+            continue;
     for (int l = 1; l < sweep->count; l++)
         for (int at = l; at > 0 && comes_first(result, &sweep->loop[at], &sweep->loop[at - 1]);
              at--)

@@ -70,7 +70,8 @@ void sweep_sort(Sweep *sweep);
 /* For a sorted sweep of one role. Puts each loop that only repeats the operand straight inside its
  * neighbour in the result, so that an upsampled row is followed by its copy. */
 void sweep_place_repeats(Sweep *sweep);
-/* Nests the loops as nearly in that order of the result as they allow. */
+/* For a sorted sweep. Nests each role's loops as nearly in that order of the result as they allow.
+ */
 void sweep_follow(Sweep *sweep, const Order *result);
 /* Joins neighbouring loops that count on from each other, forgetting all but the operand. */
 void sweep_merge(Sweep *sweep);

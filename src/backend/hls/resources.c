@@ -225,7 +225,7 @@ HlsPart fitting_part(const HlsProject *project, const HlsOptions *options)
         return part;
 
     HlsResources limit = part_limit(part, options);
-    while (amount(project->cost, kind) <= amount(limit, kind))
+    while (kind < COUNT_OF(kinds) - 1 && amount(project->cost, kind) <= amount(limit, kind))
         kind++;
 
     const HlsUnit *largest = project->units.at;
