@@ -4,7 +4,6 @@
 #include "support/integer.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Adders take at least two inputs, and a layer has fewer than 2^31. */
 enum { MAX_LEVELS = 32 };
@@ -38,6 +37,7 @@ typedef struct {
 /* An axon of level 0. */
 typedef struct {
     int64_t column;
+    int64_t previous; /* the line of the column's previous copy, or CROSSBAR_NONE */
     double step;
 } Line;
 
@@ -123,8 +123,10 @@ static void deal_lines(Tree *t)
     const Circuit *circuit = t->flow->circuit;
     const Column *columns = t->s->columns + t->group * t->s->width;
     int64_t count = 0, total = group_lines(circuit, t->s, t->group);
+    int64_t *latest = NEW_ARRAY(int64_t, t->s->width);
 
-    memset(t->lines, 0, (size_t)(t->levels->count * t->width) * sizeof *t->lines);
+    for (int64_t i = 0; i < t->levels->count * t->width; i++)
+        t->lines[i] = (Line){.previous = CROSSBAR_NONE};
     for (int copy = 0; count < total; copy++) {
         for (int64_t k = 0; k < t->s->width; k++) {
             CrossbarAxon axon = column_axon(circuit, &columns[k], copy);
@@ -132,10 +134,13 @@ static void deal_lines(Tree *t)
             if (axon.bus == CROSSBAR_NONE)
                 continue;
             crossbar_axons(t, 0)[count] = axon;
-            t->lines[count++] =
-                (Line){k, encoding_at(circuit, columns[k].source, columns[k].element)->step};
+            t->lines[count] =
+                (Line){k, copy ? latest[k] : CROSSBAR_NONE,
+                       encoding_at(circuit, columns[k].source, columns[k].element)->step};
+            latest[k] = count++;
         }
     }
+    free(latest);
 }
 
 static double centre(float *x, int64_t count)
@@ -309,6 +314,22 @@ static void plan_adder(Tree *t, const Level *level, int64_t index, int64_t outpu
     }
 }
 
+/* What rounding has taken from a line's weight in the earlier copies of its column, as far as they
+ * lie before line `end`. A copy that makes up for it adds to the weight's precision. */
+static double shortfall(const Tree *t, int64_t line, int64_t output, double weight, int64_t end)
+{
+    double sum = 0;
+
+    while ((line = t->lines[line].previous) != CROSSBAR_NONE) {
+        int64_t part = line / t->width;
+
+        if (line < end)
+            sum += weight - weights_at(t, t->levels, part, output)[line % t->width] *
+                                t->levels->nodes[part * t->outputs + output].unit;
+    }
+    return sum;
+}
+
 static void round_crossbar(Tree *t, int64_t part)
 {
     load_prior(t, part);
@@ -324,8 +345,11 @@ static void round_crossbar(Tree *t, int64_t part)
 
         node->shift = best_shift(t->chip, row, width, most_shift(t, t->levels)).shift;
         node->unit = ldexp(width, -node->shift);
-        for (int64_t i = 0; i < t->width; i++)
-            weights[i] = nearest_weight(t->chip, row.weights[i] / node->unit);
+        for (int64_t i = 0, line = part * t->width; i < t->width; i++, line++) {
+            double wanted = row.weights[i] + shortfall(t, line, o, row.weights[i], line);
+
+            weights[i] = nearest_weight(t->chip, wanted / node->unit);
+        }
     }
 }
 
@@ -334,6 +358,7 @@ static void refit_crossbar(Tree *t, int64_t part, bool is_first_sweep)
 {
     float *current = NEW_ARRAY(float, t->outputs * t->width);
     double *units = NEW_ARRAY(double, t->outputs);
+    int64_t first = part * t->width;
     int8_t *weights = weights_at(t, t->levels, part, 0);
     Refit refit = {load_codes(t, part),
                    {t->residual, t->outputs, t->rows, false},
@@ -344,8 +369,10 @@ static void refit_crossbar(Tree *t, int64_t part, bool is_first_sweep)
 
     for (int64_t o = 0; o < t->outputs; o++) {
         units[o] = t->levels->nodes[part * t->outputs + o].unit;
-        for (int64_t i = o * t->width; i < (o + 1) * t->width; i++)
+        for (int64_t i = o * t->width, line = first; line < first + t->width; i++, line++) {
             current[i] = is_first_sweep ? t->prior[i] : (float)(weights[i] * units[o]);
+            t->prior[i] += (float)shortfall(t, line, o, t->prior[i], first);
+        }
     }
     refit_weights(t->chip, &refit, weights);
     free(current);
