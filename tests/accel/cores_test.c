@@ -79,6 +79,7 @@ static const struct {
 } cases[] = {
     {DENSE, CHIP(256, 256, 8, 8, .cores = 0), 0.02},
     {DENSE, CHIP(3, 2, 8, 8, .cores = 0), 0.04}, /* trees of adders */
+    {DENSE, CHIP(8, 8, 8, 8, .sum_copies = 3), 0.02}, /* partial sums with tails */
     {DENSE, CHIP(16, 8, 4, 4, .cores = 0), 0.15},
     {DENSE, CHIP(64, 64, 2, 2, .cores = 0), 0.3},
     {DENSE, CHIP(256, 256, 8, 1, .cores = 0), 0.25},

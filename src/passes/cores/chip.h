@@ -2,6 +2,7 @@
 #ifndef NNC_PASSES_CORES_CHIP_H
 #define NNC_PASSES_CORES_CHIP_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MAX_COPIES = 64, MAX_CHIP_CORES = 1 << 22 };
@@ -14,7 +15,8 @@ typedef struct {
     int64_t cores, mesh_columns; /* 0 for as many as it takes, in a square */
     /* The neurons that carry a signal, a partial sum and an output; 0 lets the mapping choose. */
     int64_t copies, sum_copies, output_copies;
-    int64_t output_sum_copies; /* for the partial sums of an output; never given */
+    /* For a signal without an activation, and the partial sums of an output; never given. */
+    int64_t signed_copies, output_sum_copies;
 #define X(name) int64_t has_##name;
     CHIP_FUNCTIONS(X)
 #undef X
@@ -23,6 +25,12 @@ typedef struct {
 static inline int top_code(const Chip *chip)
 {
     return (1 << chip->io_bits) - 1;
+}
+
+/* Whether partial sums, with three copies or more, can spare two for their rare extremes. */
+static inline bool allows_tails(const Chip *chip)
+{
+    return chip->io_bits >= 6 && chip->weight_bits >= 7;
 }
 
 /* The lowest is one further from zero. */

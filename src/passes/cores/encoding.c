@@ -41,6 +41,17 @@ SignalEncoding even_encoding(int copies, double low, double step)
     return e;
 }
 
+SignalEncoding tailed_encoding(int even_copies, int top, double low, double step)
+{
+    SignalEncoding e = even_encoding(even_copies, low, step);
+    int below = even_copies, above = below + 1;
+
+    e.coarser[below] = e.coarser[above] = TAIL_COARSER;
+    e.first[below] = low - (top - 0.5) * copy_width(&e, below);
+    e.first[above] = low + top * e.width + copy_width(&e, above) / 2;
+    return e;
+}
+
 /* Even levels of the curve's values. */
 static SignalEncoding even_over_curve(const SignalFormat *format)
 {

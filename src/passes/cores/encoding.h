@@ -11,7 +11,7 @@
 #include "passes/cores/network.h"
 #include "passes/cores/ranges.h"
 
-enum { MAX_COARSER = 3 };
+enum { MAX_COARSER = 3, TAIL_COARSER = 2 };
 
 typedef struct {
     double width, first[MAX_COPIES];
@@ -33,6 +33,8 @@ typedef struct {
 SignalEncoding first_encoding(const SignalFormat *format, Moments m, Headroom headroom);
 /* Even levels low, low + step, ..., which the copies take in turn. */
 SignalEncoding even_encoding(int copies, double low, double step);
+/* The same, and then two copies that go on below and above those levels in coarser steps. */
+SignalEncoding tailed_encoding(int even_copies, int top, double low, double step);
 /* By a factor within its slack, before it is trained. */
 void widen_encoding(SignalEncoding *encoding, const SignalFormat *format, double factor);
 /* Moves the copies' ramps, and refits the decoder, to lessen the squared error on the sample. */

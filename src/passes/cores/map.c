@@ -16,7 +16,7 @@ enum { SIGNAL_LEVELS = 24, OUTPUT_LEVELS = 1000, MOST_DEFAULT_COPIES = 16 };
 enum { SHALLOW_LAYERS = 4, LEVELS_PER_LAYER = 16 };
 /* The pieces of a curve that the chip lacks. */
 enum { FEWEST_RAMPS = 4 };
-enum { FEWEST_OUTPUT_SUM_COPIES = 4 };
+enum { FEWEST_TAILED_COPIES = 3, FEWEST_OUTPUT_SUM_COPIES = 4 };
 enum { MOST_ROWS = 1 << 14, MOST_SAMPLED_SUMS = 1 << 25, MOST_LIVE_BYTES = 1 << 30 };
 
 static int64_t settle_copies(int64_t given, int64_t wanted, const char *key, const Chip *chip,
@@ -48,10 +48,34 @@ static int network_depth(const Network *network)
     return deepest;
 }
 
+static Chip with_copies(Chip given, int depth, const Origin *blame)
+{
+    Chip chip = given;
+    int64_t top = top_code(&chip), most_summed = chip.fan_in / 2;
+    int64_t deep_levels = (int64_t)LEVELS_PER_LAYER * (depth - SHALLOW_LAYERS);
+    int64_t copies =
+        min_i64(ceil_div(max_i64(SIGNAL_LEVELS, deep_levels), top), MOST_DEFAULT_COPIES);
+
+#define SETTLE(key, wanted) settle_copies(given.key, wanted, #key, &chip, blame)
+    chip.copies = SETTLE(copies, copies);
+
+    /* Where even wide signals are too coarse, the noisiest ones get more. */
+    bool is_deep = allows_tails(&chip) && deep_levels > top && chip.copies > 1;
+    int64_t sum_copies = is_deep ? max_i64(chip.copies, FEWEST_TAILED_COPIES) : chip.copies;
+
+    chip.signed_copies = SETTLE(copies, is_deep ? 2 * copies : copies);
+    chip.sum_copies = SETTLE(sum_copies, min_i64(sum_copies, most_summed));
+    chip.output_sum_copies =
+        SETTLE(sum_copies, min_i64(max_i64(sum_copies, FEWEST_OUTPUT_SUM_COPIES), most_summed));
+    chip.output_copies =
+        SETTLE(output_copies, max_i64(chip.signed_copies, ceil_div(OUTPUT_LEVELS, top)));
+#undef SETTLE
+    return chip;
+}
+
 Chip settle_chip(Chip chip, const Network *network, const Origin *blame)
 {
-    int top = top_code(&chip), depth = network_depth(network);
-    int64_t levels = max_i64(SIGNAL_LEVELS, (int64_t)LEVELS_PER_LAYER * (depth - SHALLOW_LAYERS));
+    int top = top_code(&chip);
     int sum_bits = 2 + (int)ceil(log2((double)(chip.fan_in * top)));
 
     if (chip.sum_bits < sum_bits)
@@ -65,17 +89,7 @@ Chip settle_chip(Chip chip, const Network *network, const Origin *blame)
                " cannot take two partial sums of sum_copies=%" PRId64 "; sum_copies=%" PRId64
                " would fit",
                chip.fan_in, chip.sum_copies, chip.fan_in / 2);
-    chip.copies = settle_copies(chip.copies, min_i64(ceil_div(levels, top), MOST_DEFAULT_COPIES),
-                                "copies", &chip, blame);
-    chip.output_sum_copies = settle_copies(
-        chip.sum_copies, min_i64(max_i64(chip.copies, FEWEST_OUTPUT_SUM_COPIES), chip.fan_in / 2),
-        "sum_copies", &chip, blame);
-    chip.sum_copies = settle_copies(chip.sum_copies, min_i64(chip.copies, chip.fan_in / 2),
-                                    "sum_copies", &chip, blame);
-    chip.output_copies =
-        settle_copies(chip.output_copies, max_i64(chip.copies, ceil_div(OUTPUT_LEVELS, top)),
-                      "output_copies", &chip, blame);
-    return chip;
+    return with_copies(chip, network_depth(network), blame);
 }
 
 static bool chip_has(const Chip *chip, Curve curve)
@@ -92,7 +106,9 @@ static bool is_last(const Subgraph *s)
 static int choose_copies(const Circuit *circuit, const Subgraph *s)
 {
     const Chip *chip = &circuit->chip;
-    int64_t copies = is_last(s) ? chip->output_copies : chip->copies;
+    int64_t copies = is_last(s)                  ? chip->output_copies
+                     : is_linear(&s->activation) ? chip->signed_copies
+                                                 : chip->copies;
     Curve curve = s->activation.curve;
 
     if (s->kind == SUBGRAPH_MAX) {

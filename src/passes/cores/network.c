@@ -2,6 +2,11 @@
 
 #include <math.h>
 
+bool is_linear(const Activation *a)
+{
+    return a->curve == CURVE_NONE && a->low == -INFINITY && a->high == INFINITY;
+}
+
 double apply_activation(const Activation *activation, double x)
 {
     switch (activation->curve) {

@@ -14,6 +14,7 @@ typedef struct {
     double low, high;
 } Activation;
 
+bool is_linear(const Activation *a);
 double apply_activation(const Activation *activation, double x);
 void activate_all(const Activation *activation, float *values, int64_t count);
 

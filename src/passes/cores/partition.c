@@ -24,11 +24,6 @@ typedef struct {
     Fate *fates;
 } Partition;
 
-static bool is_linear(const Activation *a)
-{
-    return a->curve == CURVE_NONE && a->low == -INFINITY && a->high == INFINITY;
-}
-
 static Fate *fate_of(const Partition *p, const Value *v)
 {
     return &p->fates[v->id];

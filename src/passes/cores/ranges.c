@@ -4,6 +4,8 @@
 
 /* Samples leave this much doubt, over the root of their draws; and never more than 1. */
 #define DOUBT 10.0
+/* With more, coarser levels cost more than clipping saves. */
+#define MOST_HEADROOM 0.7
 
 Moments moments_of(Sample sample)
 {
@@ -41,7 +43,9 @@ static double doubt_after(double draws)
 
 Headroom plain_headroom(double draws)
 {
-    return (Headroom){1 + doubt_after(draws), 1 + doubt_after(draws)};
+    double factor = 1 + MOST_HEADROOM * doubt_after(draws);
+
+    return (Headroom){factor, factor};
 }
 
 /* The factor that takes a distance at least as far as `least`. */

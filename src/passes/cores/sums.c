@@ -7,12 +7,14 @@
 
 /* Adders take at least two inputs, and a layer has fewer than 2^31. */
 enum { MAX_LEVELS = 32 };
-enum { TABLE_INDEX_BITS = 10 };
+enum { TABLE_INDEX_BITS = 10, FEWEST_STEP_CHOICES = 4 };
 /* A second sweep over the crossbars pays only where weights are coarse. */
 enum { MOST_COARSE_BITS = 5, MOST_SWEEPS = 8 };
 
 /* Rather than take steps twice as wide, a partial sum gives up this share of its range. */
 #define SPARE_RANGE 0.1
+/* One input that the samples left quiet can throw a partial sum far. Tails make room for that. */
+#define TAIL_HEADROOM 2.0
 /* An input that the samples hardly moved may yet move: this share of the mean variance. */
 #define VARIANCE_FLOOR 0.05
 #define LEAST_CAUTION 0.01
@@ -50,6 +52,10 @@ typedef struct {
     Level levels[MAX_LEVELS], *top;
     int64_t width, outputs, rows; /* of one crossbar */
     int straight;                 /* the route */
+
+    /* A partial sum's copies: those that share its even levels, and then two tails or none. */
+    int even_copies;
+    int tail_steps; /* in a step of a tail, or 0 */
 
     int64_t group;
     Line *lines;
@@ -97,6 +103,17 @@ static void add_levels(Tree *t)
     }
     for (Level *level = t->levels; level <= t->top; level++)
         level->stage = &circuit->stages.at[first++];
+}
+
+/* The adders must have room for the tails' weights, and for a few steps to choose from. */
+static void choose_tails(Tree *t)
+{
+    int even = t->task->sum_copies - 2, steps = even * (1 << TAIL_COARSER);
+    double heaviest = fmin(top_weight(t->chip), weight_budget(t->chip) / (double)t->chip->fan_in);
+    bool has_tails = allows_tails(t->chip) && even > 0 && FEWEST_STEP_CHOICES * steps <= heaviest;
+
+    t->even_copies = has_tails ? even : t->task->sum_copies;
+    t->tail_steps = has_tails ? steps : 0;
 }
 
 /* Where the stage has a node's sum. */
@@ -234,7 +251,7 @@ static SignalEncoding *output_encoding(const Tree *t, int64_t output)
 static double node_width(const Tree *t, const Level *level, int64_t node, int64_t output)
 {
     return level == t->top ? output_encoding(t, output)->width
-                           : level->nodes[node * t->outputs + output].step * t->task->sum_copies;
+                           : level->nodes[node * t->outputs + output].step * t->even_copies;
 }
 
 /* The window that a neuron cuts must lie within the sum, with room for the bias. */
@@ -245,6 +262,8 @@ static int most_shift(const Tree *t, const Level *level)
 
     if (level == t->top && format->activation.curve)
         bits = format->is_tabled ? TABLE_INDEX_BITS : bits + MAX_COARSER;
+    if (level < t->top && t->tail_steps)
+        bits += TAIL_COARSER;
     return (int)max_i64(t->chip->sum_bits - 2 - bits, CROSSBAR_MIN_SHIFT);
 }
 
@@ -276,8 +295,11 @@ static void widen_for_weights(Tree *t, int64_t output)
 
 static double needed_step(const Tree *t, const Node *node)
 {
-    return (1 - SPARE_RANGE) * (node->range.high - node->range.low) /
-           (t->task->sum_copies * top_code(t->chip));
+    double steps = (t->even_copies + 2 * t->tail_steps) * top_code(t->chip);
+
+    if (t->tail_steps)
+        return 2 * TAIL_HEADROOM * fmax(-node->range.low, node->range.high) / steps;
+    return (1 - SPARE_RANGE) * (node->range.high - node->range.low) / steps;
 }
 
 /* Gives each child a step that is a whole number of the adder's units, so the adder is exact. */
@@ -285,13 +307,13 @@ static void plan_adder(Tree *t, const Level *level, int64_t index, int64_t outpu
 {
     const Level *below = level - 1;
     int64_t first = index * level->children, end = min_i64(first + level->children, below->count);
-    int64_t copies = t->task->sum_copies, levels = copies * top_code(t->chip);
-    double top =
-        fmin(top_weight(t->chip), floor(weight_budget(t->chip) / (double)level->stage->width));
+    int64_t copies = t->task->sum_copies, at = sum_index(t, level, index, output);
+    double heaviest =
+        fmin(top_weight(t->chip), weight_budget(t->chip) / (double)level->stage->width);
+    double top = floor(heaviest / fmax(t->tail_steps, 1)), codes = top_code(t->chip);
     double width = node_width(t, level, index, output), widest = 0;
     Node *node = &level->nodes[index * t->outputs + output];
-    CrossbarAxon *axon =
-        level->stage->axons + sum_index(t, level, index, output) * level->stage->width;
+    CrossbarAxon *axon = level->stage->axons + at * level->stage->width;
     int8_t *weight = weights_at(t, level, index, output);
 
     for (int64_t c = first; c < end; c++)
@@ -302,14 +324,15 @@ static void plan_adder(Tree *t, const Level *level, int64_t index, int64_t outpu
     for (int64_t c = first; c < end; c++) {
         Node *child = &below->nodes[c * t->outputs + output];
         double whole = fmin(fmax(ceil(needed_step(t, child) / node->unit), 1), top);
+        double middle = t->tail_steps ? 0 : (child->range.low + child->range.high) / 2;
 
         child->step = whole * node->unit;
-        child->low = (child->range.low + child->range.high - child->step * (double)levels) / 2;
-        node->origin += child->low;
+        child->low = middle - child->step * t->even_copies * codes / 2;
+        node->origin += child->low - child->step * t->tail_steps * codes;
         for (int64_t k = 0; k < copies; k++) {
             *axon++ = line_axon(t->flow->circuit, below->stage->bus, t->straight,
                                 sum_index(t, below, c, output) * copies + k);
-            *weight++ = (int8_t)whole;
+            *weight++ = (int8_t)(k < t->even_copies ? whole : whole * t->tail_steps);
         }
     }
 }
@@ -414,9 +437,11 @@ static void set_biases(Tree *t, int64_t output, double mean)
     for (const Level *level = t->levels; level < t->top; level++) {
         for (int64_t i = 0; i < level->count; i++) {
             const Node *node = &level->nodes[i * t->outputs + output];
-            SignalEncoding even = even_encoding(t->task->sum_copies, node->low, node->step);
+            SignalEncoding e = t->tail_steps ? tailed_encoding(t->even_copies, top_code(t->chip),
+                                                               node->low, node->step)
+                                             : even_encoding(t->even_copies, node->low, node->step);
 
-            set_neurons(t, level, i, output, &even);
+            set_neurons(t, level, i, output, &e);
         }
     }
     t->top->nodes[output].origin += mean;
@@ -463,6 +488,7 @@ int64_t map_sum(Flow *flow, const SumTask *task)
               .straight = straight_route(&circuit->network.routes, s->positions)};
 
     add_levels(&t);
+    choose_tails(&t);
 
     int64_t parts = t.levels->count;
     int64_t sweeps = task->steps < 0 ? 1 + (t.chip->weight_bits <= MOST_COARSE_BITS)
