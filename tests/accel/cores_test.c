@@ -45,6 +45,9 @@ static char *with_weights(const char *model)
 #define DENSE                                                                                      \
     "g (float[1,40] x) => (y) <float[24,40] a = ?, float[24] b = ?, float[5,24] c = ?> {\n"        \
     " [fc1] h = Gemm <transB = 1> (x, a, b)\n r = Relu(h)\n [fc2] y = Gemm <transB = 1> (r, c) }"
+#define NARROW                                                                                     \
+    "g (float[1,3] x) => (y) <float[30,3] a = ?, float[5,30] c = ?> {\n"                           \
+    " h = Gemm <transB = 1> (x, a)\n r = Relu(h)\n y = Gemm <transB = 1> (r, c) }"
 #define CURVES                                                                                     \
     "g (float[1,1,6,6] x) => (y) <float[3,1,3,3] a = ?, float[4,3,3,3] b = ?> {\n"                 \
     " c = Conv <pads = [1, 1, 1, 1]> (x, a)\n t = Tanh(c)\n"                                       \
@@ -185,9 +188,10 @@ START_TEST(chips_follow_the_float_model)
 }
 END_TEST
 
-static double dense_error(Chip chip, int64_t steps)
+/* The hidden signals of NARROW depend on one another, so there is much for tuning to find. */
+static double narrow_error(Chip chip, int64_t steps)
 {
-    char *text = with_weights(DENSE);
+    char *text = with_weights(NARROW);
     Graph *graph = graph_from_text(text);
     Mapping mapping = map_graph(graph, chip, steps);
 
@@ -201,8 +205,34 @@ START_TEST(tuning_and_copies_lessen_the_error)
 {
     Chip few = CHIP(256, 256, 2, 2, .copies = 1), many = CHIP(256, 256, 2, 2, .copies = 6);
 
-    ck_assert_double_lt(dense_error(many, -1), 0.8 * dense_error(many, 0));
-    ck_assert_double_lt(dense_error(many, -1), 0.7 * dense_error(few, -1));
+    ck_assert_double_lt(narrow_error(few, -1), 0.8 * narrow_error(few, 0));
+    ck_assert_double_lt(narrow_error(many, 0), 0.7 * narrow_error(few, 0));
+}
+END_TEST
+
+/* The samples never raise the second score, and the signals must have room for it all the same. */
+START_TEST(a_class_that_the_samples_lack_can_win)
+{
+    Graph *graph = graph_from_text("g (float[1,1,1,2] x) => (y) <float[2,2] w = {1, 0, 0, 1}> { f "
+                                   "= Flatten(x) y = Gemm(f, w) }");
+    Examples examples = examples_of_noise(graph, 50, 1), unseen = examples_of_noise(graph, 1, 1);
+    Network network = partition_graph(graph);
+    Chip chip = settle_chip((Chip)CHIP(256, 256, 8, 8, .cores = 0), &network, NULL);
+
+    for (int run = 0; run < 50; run++)
+        ((float *)examples.inputs.at[0]->data)[2 * run + 1] /= 20;
+    memcpy(unseen.inputs.at[0]->data, (float[]){1, 1.5F}, 2 * sizeof(float));
+
+    Mapping mapping =
+        map_network(network, &chip, &examples, &(TuneOptions){interpreter_executor, .steps = -1});
+    Dataset scores = run_once(circuit_graph(&mapping.circuit), &unseen.inputs);
+
+    ck_assert_double_eq_tol(tensor_get_double(scores.at[0], 1), 1.5, 0.1);
+    dataset_free(&scores);
+    circuit_free(&mapping.circuit);
+    examples_free(&examples);
+    examples_free(&unseen);
+    graph_free(graph);
 }
 END_TEST
 
@@ -294,5 +324,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, chips_follow_the_float_model, 0, COUNT_OF(cases));
     tcase_add_test(tests, tuning_and_copies_lessen_the_error);
+    tcase_add_test(tests, a_class_that_the_samples_lack_can_win);
     tcase_add_loop_test(tests, commands_answer, 0, COUNT_OF(commands));
 }

@@ -3,7 +3,7 @@
 #ifndef NNC_PASSES_CORES_MAP_H
 #define NNC_PASSES_CORES_MAP_H
 
-#include "passes/cores/circuit.h"
+#include "passes/cores/copies.h"
 #include "passes/lossy/tune.h"
 
 typedef struct {
@@ -12,11 +12,8 @@ typedef struct {
     int64_t runs, steps; /* that were used */
 } Mapping;
 
-/* Chooses the copies that the chip leaves open, by its signals' width and the network's depth.
- * Rejects limits that no network can keep. */
-Chip settle_chip(Chip chip, const Network *network, const Origin *blame);
-
-/* Takes over the network. The tuning's steps are for each subgraph, or negative for the default. */
+/* Takes over the network, and needs a settled chip. The tuning's steps are for each subgraph, or
+ * negative for the default. */
 Mapping map_network(Network network, const Chip *chip, const Examples *examples,
                     const TuneOptions *tuning);
 
