@@ -6,7 +6,9 @@
 #include <string.h>
 
 /* Compilers vectorise loops of a fixed length even at -O2. */
-enum { CROSSBAR_RUN = 16, CROSSBAR_LONG_RUN = 64 };
+enum { CROSSBAR_RUN = 16 };
+/* A tile fires at several positions in a row, as far as their codes fit the first-level cache. */
+enum { CROSSBAR_BATCH = 32, CROSSBAR_BATCH_CODES = 2 * CROSSBAR_MAX_FAN_IN };
 
 static int crossbar_within(int64_t first, int64_t count, int64_t size)
 {
@@ -20,7 +22,7 @@ static int32_t crossbar_top(const CrossbarChip *chip)
 
 static const char *crossbar_load_chip(const CrossbarChip *chip)
 {
-    if (chip->fan_in > CROSSBAR_MAX_FAN_IN)
+    if (chip->fan_in < 1 || chip->fan_in > CROSSBAR_MAX_FAN_IN)
         return "fan_in";
     if (chip->weight_bits < 1 || chip->weight_bits > 8)
         return "weight_bits";
@@ -198,73 +200,115 @@ static int32_t crossbar_source(const CrossbarNetlist *net, const CrossbarAxon *a
     return entry < 0 ? CROSSBAR_NONE : entry * axon->stride + axon->offset;
 }
 
-static inline int32_t crossbar_dot(const int16_t *codes, const int8_t *weights, int32_t count)
+/* A row of weights is filled up with zeros to whole runs. */
+static int32_t crossbar_filled(int32_t axons)
 {
-    int32_t sum = 0;
-
-    for (int32_t i = 0; i < count; i++)
-        sum += codes[i] * (int16_t)weights[i];
-    return sum;
+    return (axons + CROSSBAR_RUN - 1) & -CROSSBAR_RUN;
 }
 
-static int32_t crossbar_combine(int32_t operation, const int16_t *codes, const int8_t *weights,
-                                int32_t count)
+static int32_t crossbar_combine(int32_t operation, const int16_t *codes, const int16_t *weights,
+                                int32_t axons)
 {
-    int32_t result = 0, i = 0;
+    int32_t result = 0;
 
     if (operation == CROSSBAR_MAX) {
-        for (; i < count; i++)
+        for (int32_t i = 0; i < axons; i++)
             if (codes[i] * weights[i] > result)
                 result = codes[i] * weights[i];
         return result;
     }
-    for (; i + CROSSBAR_LONG_RUN <= count; i += CROSSBAR_LONG_RUN)
-        result += crossbar_dot(codes + i, weights + i, CROSSBAR_LONG_RUN);
-    for (; i + CROSSBAR_RUN <= count; i += CROSSBAR_RUN)
-        result += crossbar_dot(codes + i, weights + i, CROSSBAR_RUN);
-    return result + crossbar_dot(codes + i, weights + i, count - i);
+    for (int32_t i = 0; i < crossbar_filled(axons); i++)
+        result += codes[i] * weights[i];
+    return result;
+}
+
+static void crossbar_widen(int16_t *wide, const int8_t *weights, int32_t count)
+{
+    int32_t at = 0;
+
+    for (; at + CROSSBAR_RUN <= count; at += CROSSBAR_RUN) {
+        int8_t run[CROSSBAR_RUN]; /* which cannot overlap `wide` */
+
+        memcpy(run, weights + at, sizeof run);
+        for (int32_t i = 0; i < CROSSBAR_RUN; i++)
+            wide[at + i] = run[i];
+    }
+    for (; at < count; at++)
+        wide[at] = weights[at];
+}
+
+typedef struct {
+    int32_t first, count; /* positions */
+    int16_t codes[CROSSBAR_BATCH_CODES], weights[CROSSBAR_MAX_FAN_IN];
+} CrossbarBatch;
+
+static void crossbar_gather(const CrossbarNetlist *net, const CrossbarTile *tile,
+                            const uint8_t *memory, CrossbarBatch *batch)
+{
+    int32_t width = crossbar_filled(tile->axons);
+
+    for (int32_t i = 0; i < tile->axons; i++) {
+        const CrossbarAxon *axon = &net->axons[tile->first_axon + i];
+        const uint8_t *bus = memory + net->buses[axon->bus].at;
+
+        for (int32_t p = 0; p < batch->count; p++) {
+            int32_t source = crossbar_source(net, axon, batch->first + p);
+
+            batch->codes[p * width + i] = (int16_t)(source < 0 ? axon->pad : bus[source]);
+        }
+    }
+    for (int32_t i = tile->axons; i < width; i++)
+        batch->weights[i] = 0;
 }
 
 static void crossbar_fire(const CrossbarNetlist *net, const CrossbarStage *stage,
-                          const CrossbarTile *tile, int32_t position, uint8_t *memory)
+                          const CrossbarTile *tile, uint8_t *memory, CrossbarBatch *batch)
 {
-    const CrossbarBus *bus = &net->buses[stage->bus];
-    const CrossbarNeuron *neurons = net->neurons + stage->first_neuron;
-    const int8_t *weights = net->weights + tile->first_weight;
-    int32_t copies = stage->copies, table = stage->first_table, axons = tile->axons;
-    int32_t top = table == CROSSBAR_NONE ? crossbar_top(&net->chip) : CROSSBAR_TABLE_SIZE - 1;
-    uint8_t *out = memory + bus->at + (int64_t)position * bus->lines;
-    int16_t codes[CROSSBAR_MAX_FAN_IN];
+    const int32_t *tables =
+        stage->first_table == CROSSBAR_NONE ? NULL : net->tables + stage->first_table;
+    int32_t top = tables ? CROSSBAR_TABLE_SIZE - 1 : crossbar_top(&net->chip);
+    int32_t copies = stage->copies, axons = tile->axons, count = batch->count;
+    int32_t operation = stage->operation, sums[CROSSBAR_BATCH];
+    int64_t lines = net->buses[stage->bus].lines, width = crossbar_filled(axons);
+    uint8_t *out = memory + net->buses[stage->bus].at + batch->first * lines;
 
-    for (int32_t i = 0; i < axons; i++) {
-        const CrossbarAxon *axon = &net->axons[tile->first_axon + i];
-        int32_t source = crossbar_source(net, axon, position);
+    crossbar_gather(net, tile, memory, batch);
+    for (int32_t row = 0; row < tile->sums; row++) {
+        crossbar_widen(batch->weights, net->weights + tile->first_weight + (int64_t)row * axons,
+                       axons);
+        for (int32_t p = 0; p < count; p++)
+            sums[p] = crossbar_combine(operation, batch->codes + p * width, batch->weights, axons);
+        for (int32_t k = 0, line = (tile->first_sum + row) * copies; k < copies; k++, line++) {
+            CrossbarNeuron neuron = net->neurons[stage->first_neuron + line];
 
-        codes[i] = (int16_t)(source < 0 ? axon->pad : memory[net->buses[axon->bus].at + source]);
-    }
-    for (int32_t i = 0; i < tile->sums; i++, weights += axons) {
-        int32_t sum = crossbar_combine(stage->operation, codes, weights, axons);
+            for (int32_t p = 0; p < count; p++) {
+                int32_t level = crossbar_cut(sums[p], neuron, top);
 
-        for (int32_t k = 0, line = (tile->first_sum + i) * copies; k < copies; k++, line++) {
-            int32_t level = crossbar_cut(sum, neurons[line], top);
-
-            out[line] = (uint8_t)(table == CROSSBAR_NONE
-                                      ? level
-                                      : net->tables[table + k * CROSSBAR_TABLE_SIZE + level]);
+                out[p * lines + line] =
+                    (uint8_t)(tables ? tables[k * CROSSBAR_TABLE_SIZE + level] : level);
+            }
         }
     }
 }
 
 CROSSBAR_LINKAGE void crossbar_run(const CrossbarNetlist *net, uint8_t *memory)
 {
+    int32_t most = CROSSBAR_BATCH_CODES / crossbar_filled(net->chip.fan_in);
+    CrossbarBatch batch;
+
+    most = most < CROSSBAR_BATCH ? most : CROSSBAR_BATCH;
+    memset(&batch, 0, sizeof batch);
     for (int32_t i = 0; i < net->stages_count; i++) {
         const CrossbarStage *stage = &net->stages[i];
         const CrossbarCore *cores = net->cores + stage->first_core;
+        int32_t positions = net->buses[stage->bus].positions;
 
-        for (int32_t position = 0; position < net->buses[stage->bus].positions; position++)
+        for (batch.first = 0; batch.first < positions; batch.first += batch.count) {
+            batch.count = positions - batch.first < most ? positions - batch.first : most;
             for (const CrossbarCore *core = cores; core < cores + stage->cores; core++)
                 for (int32_t t = 0; t < core->tiles; t++)
-                    crossbar_fire(net, stage, &net->tiles[core->first_tile + t], position, memory);
+                    crossbar_fire(net, stage, &net->tiles[core->first_tile + t], memory, &batch);
+        }
     }
 }
 

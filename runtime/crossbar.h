@@ -49,7 +49,7 @@ static inline int32_t crossbar_cut(int32_t sum, CrossbarNeuron neuron, int32_t t
 {
     int32_t left = neuron.shift < 0 ? -neuron.shift : 0, level = sum + neuron.bias;
 
-    level = (level > 0 ? level : 0) << left >> (neuron.shift + left);
+    level = (level & -(level > 0)) << left >> (neuron.shift + left);
     return level < top ? level : top;
 }
 
