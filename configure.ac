@@ -30,7 +30,7 @@ AC_CHECK_HEADER([lapacke.h], [], [NNC_MISSING([LAPACKE], [liblapacke-dev])])
 AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([CHECK], [check], [], [NNC_MISSING([Check], [check])])
 
-AC_PATH_PROGS([PROTOC_C], [protoc-c])
+AC_CHECK_PROGS([PROTOC_C], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [NNC_MISSING([protoc-c], [protobuf-c-compiler])])
 AC_ARG_VAR([ONNX_PROTO], [the path of onnx.proto])
 for folder in /usr/local/include /usr/include; do
@@ -40,20 +40,20 @@ done
 AS_IF([test ! -f "$ONNX_PROTO"], [NNC_MISSING([onnx.proto], [libonnx-dev])])
 
 dnl A release holds the generated parser, and so needs neither tool.
-AC_PATH_PROG([FLEX], [flex], [false])
-AC_PATH_PROG([BISON], [bison], [false])
+AC_CHECK_PROGS([FLEX], [flex], [false])
+AC_CHECK_PROGS([BISON], [bison], [false])
 AS_IF([test ! -f "$srcdir/src/frontend/read/text_parser.c"], [
     AS_IF([test "$FLEX" = false], [NNC_MISSING([flex], [flex])])
     AS_IF([test "$BISON" = false], [NNC_MISSING([bison], [bison])])])
 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19 or newer])
-AC_PATH_PROGS([LLVM_CONFIG],
+dnl Unlike AC_PATH_PROGS, this keeps a choice that is a bare name.
+AC_CHECK_PROGS([LLVM_CONFIG],
     [llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config])
 llvm_version=$("$LLVM_CONFIG" --version 2>/dev/null)
 llvm_major=${llvm_version%%.*}
 AS_IF([test "${llvm_major:-0}" -lt 19], [NNC_MISSING([LLVM 19 or newer], [llvm-19-dev])])
 AC_DEFINE_UNQUOTED([LLVM_VERSION_FOUND], ["$llvm_version"], [For nnc --version.])
-AC_SEARCH_LIBS([dlopen], [dl])
 DEPENDENCY_CFLAGS="$DEPENDENCY_CFLAGS -isystem $("$LLVM_CONFIG" --includedir)"
 DEPENDENCY_LIBS="$DEPENDENCY_LIBS $("$LLVM_CONFIG" --ldflags) $("$LLVM_CONFIG" --libs)"
 AC_SUBST([DEPENDENCY_CFLAGS])
