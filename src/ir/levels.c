@@ -103,6 +103,17 @@ static Range multiply(Range a, Range b)
     return r;
 }
 
+/* Of floats. */
+static Range divide(Range a, Range b)
+{
+    if (b.min != b.max || b.min == 0 || isinf(b.min))
+        return range_of_type(F64);
+
+    double p = a.min / b.min, q = a.max / b.min;
+
+    return (Range){fmin(p, q), fmax(p, q), .nan = a.nan || b.nan};
+}
+
 static Range maximum(Range a, Range b)
 {
     Range r = a.min >= b.max ? a : b.min >= a.max ? b : hull(a, b);
@@ -162,6 +173,11 @@ static Range range_of_map(const Value *v, const Range *ranges)
         return maximum(maximum(a, negate(a)), point(0));
     case OP_SIGN:
         return sign(a);
+    case OP_SIGMOID:
+        return (Range){0, 1, .nan = a.nan};
+    case OP_TANH:
+    case OP_ERF:
+        return (Range){-1, 1, .nan = a.nan};
     case OP_FLOOR:
         return rounded(a, floor);
     case OP_CEIL:
@@ -174,6 +190,8 @@ static Range range_of_map(const Value *v, const Range *ranges)
         return add(a, negate(b));
     case OP_MUL:
         return multiply(a, b);
+    case OP_DIV:
+        return dtype_is_float(v->dtype) ? divide(a, b) : range_of_type(v->dtype);
     case OP_MAX:
         return maximum(a, b);
     case OP_MIN:

@@ -26,6 +26,8 @@ typedef struct {
 #define SAME "<pads = [1,1,1,1]>"
 #define QONNX "qonnx.custom_op.general."
 #define BIPOLAR(y, x) " test = GreaterOrEqual(" x ", zero) " y " = Where(test, one, minus) "
+#define ASSIGN(test)                                                                               \
+    "p = " test " a = Where(p, one, x) n = Less(a, zero) s = Where(n, minus, a) y = MatMul(s, w)"
 
 /* clang-format off */
 static const Case cases[] = {
@@ -47,6 +49,29 @@ static const Case cases[] = {
     {"float[4,8]", "w = $real[8,6]", "s = Sign(x) y = MatMul(s, w)", "F", 0},
     {"float[4,8]", "w = $sign[8,6], float k = {0.3}",
      "s = Sign(x) t = Add(s, k) y = MatMul(t, w)", "3x2", 1e-5},
+    {"float[4,8]", "w = $sign[8,6]",
+     "c = Sub(x, x) " BIPOLAR("s", "x") " t = Add(s, c) y = MatMul(t, w)", "2x2", 0},
+    {"float[4,8]", "w = $sign[8,6]",
+     "n = Neg(x) s = Sign(x) d = Add(n, s) t = Add(x, d) y = MatMul(t, w)", "3x2", 0},
+    {"float[4,8]", "w = $sign[8,6]",
+     "s = Sign(x) d = Add(s, x) t = Sub(x, d) y = MatMul(t, w)", "F", 0},
+    {"float[4,8]", "w = $sign[8,6]", "s = Sigmoid(x) r = Round(s) y = MatMul(r, w)", "2x2", 0},
+    {"float[4,8]", "w = $sign[8,6]",
+     "s = Tanh(x) d = Div(s, minus) r = Round(d) y = MatMul(r, w)", "3x2", 0},
+    {"float[4,8]", "w = $sign[8,6]",
+     "s = Sign(x) e = Equal(s, zero) c = Cast <to = 1> (e) t = Add(s, c) y = MatMul(t, w)",
+     "2x2", 0},
+
+    /* Masked assignments, which leave x only at 0, nowhere, and between 0 and 1. */
+    {"float[4,8]", "w = $sign[8,6]", ASSIGN("Greater(x, zero)"), "3x2", 0},
+    {"float[4,8]", "w = $sign[8,6]", ASSIGN("GreaterOrEqual(x, zero)"), "2x2", 0},
+    {"float[4,8]", "w = $sign[8,6]", ASSIGN("Greater(x, one)"), "F", 0},
+
+    /* Weights with a training formula's rounding, and weights that are truly uneven. */
+    {"float[4,8]", "float[8] w = {0.1, -0.1, 0.1, 0.1000001, -0.1, 0.1, -0.1, 0.1}",
+     "s = Sign(x) y = MatMul(s, w)", "3x2", 1e-6},
+    {"float[4,8]", "float[8] w = {0.1, -0.1, 0.1, 0.100002, -0.1, 0.1, -0.1, 0.1}",
+     "s = Sign(x) y = MatMul(s, w)", "F", 0},
 
     /* Padding with 0, with a code, and with what no code is. */
     {"float[1,3,4,4]", "w = $sign[6,3,3,3]",

@@ -3,6 +3,7 @@
  * reads those, and whatever floats nothing else needs are pruned. */
 #include "ir/compose.h"
 #include "ir/rewrite.h"
+#include "passes/exact/by_sign.h"
 #include "passes/exact/coded.h"
 #include "passes/exact/match.h"
 #include "passes/exact/passes.h"
@@ -14,6 +15,7 @@ typedef struct {
     Rewriter rw;
     LevelsAnalysis *levels; /* of the old graph */
     Coded *coded;           /* by old id; the sources are in the new graph */
+    BySign *signs;          /* by old id */
     Arena tables;
 } Integerizer;
 
@@ -162,6 +164,9 @@ static void track(Integerizer *z, Value *v)
     bool has_levels = levels_count(own) > 1 && levels_count(own) <= MAX_TABLE &&
                       own.min >= INT16_MIN && own.max <= INT16_MAX;
 
+    z->signs[v->id] = follow_signs(z->signs, v);
+    if (!coded.source && v->arg_count > 1 && variable_operand(v) < 0)
+        coded = code_signs(&z->rw, &z->tables, v, z->signs[v->id]);
     /* Quantizing what was dequantized, perhaps with a relu or a pool between. */
     if (is_byte(v) && is_map(v, OP_CAST) && dtype_is_float(v->arg[0]->dtype) && is_ramp(&coded) &&
         coded.faithful)
@@ -287,8 +292,11 @@ static Value *integerize_contraction(Integerizer *z, const Value *v)
 
 Graph *integerize(const Graph *graph)
 {
-    Integerizer z = {
-        rewrite_begin(graph), levels_begin(graph), NEW_ARRAY(Coded, graph->values.count), {0}};
+    Integerizer z = {rewrite_begin(graph),
+                     levels_begin(graph),
+                     NEW_ARRAY(Coded, graph->values.count),
+                     NEW_ARRAY(BySign, graph->values.count),
+                     {0}};
 
     FOR_EACH_VALUE (v, graph) {
         rewrite_copy(&z.rw, v);
@@ -303,6 +311,7 @@ Graph *integerize(const Graph *graph)
     }
     levels_end(z.levels);
     free(z.coded);
+    free(z.signs);
     arena_free(&z.tables);
     return rewrite_end(&z.rw);
 }

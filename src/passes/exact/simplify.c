@@ -140,17 +140,47 @@ static bool is_quantized(Simplifier *s, const Value *v)
     return false;
 }
 
-/* Training writes a quantizer q of x as x + (q - x), so that gradients pass it. */
+typedef struct {
+    Value *value;
+    bool negated;
+} Term;
+
+static Term term_of(Value *v, bool negated)
+{
+    return is_map(v, OP_NEG) ? (Term){v->arg[0], !negated} : (Term){v, negated};
+}
+
+static bool split_sum(Term sum, Term *parts)
+{
+    const Value *v = sum.value;
+
+    if (!is_map(v, OP_ADD) && !is_map(v, OP_SUB))
+        return false;
+    parts[0] = term_of(v->arg[0], sum.negated);
+    parts[1] = term_of(v->arg[1], sum.negated != (v->op == OP_SUB));
+    return true;
+}
+
+/* Training writes a quantizer q of x as q + x - x, in any order, so that gradients pass it. */
 static Value *drop_straight_through(Simplifier *s, Value *v)
 {
-    Value *q = NULL;
+    Term halves[2], terms[3];
 
-    for (int i = 0; v->op == OP_ADD && i < 2; i++)
-        if (is_map(v->arg[i], OP_SUB) && v->arg[i]->arg[1] == v->arg[1 - i])
-            q = v->arg[i]->arg[0];
-    if (v->op == OP_SUB && is_map(v->arg[1], OP_SUB) && v->arg[1]->arg[0] == v->arg[0])
-        q = v->arg[1]->arg[1];
-    return q && !is_const(q) && is_quantized(s, q) ? q : NULL;
+    if (!split_sum((Term){v, false}, halves))
+        return NULL;
+    for (int half = 0; half < 2; half++) {
+        if (!split_sum(halves[half], terms))
+            continue;
+        terms[2] = halves[1 - half];
+        for (int i = 0; i < 3; i++) {
+            Term q = terms[i], x = terms[(i + 1) % 3], y = terms[(i + 2) % 3];
+
+            if (x.value == y.value && x.negated != y.negated && !is_const(x.value) && !q.negated &&
+                !is_const(q.value) && is_quantized(s, q.value))
+                return q.value;
+        }
+    }
+    return NULL;
 }
 
 static Value *simplify_map(Simplifier *s, Value *v)

@@ -118,6 +118,9 @@ Value *build_scaled_channels(Builder *b, const Weights *weights, Value *factors)
 /* A scale times a code, with a batch norm folded in, has been rounded twice; so has the weight that
  * we take the scale from. */
 #define WEIGHT_TOLERANCE (5 * 0x1p-24F)
+/* A weight that was folded from q + x - x, or from 2 k / n - 1, has the rounding of larger numbers.
+ * One may be this far off, if its channel as a whole keeps to the tolerance above. */
+#define STRAY_TOLERANCE 0x1p-15F
 enum { LARGEST_CODE = 255 };
 
 /* What a first look at a channel's weights finds. */
@@ -155,26 +158,42 @@ static float nearest_whole(float x)
     return shifted - 0x1.8p23F;
 }
 
-static bool is_multiple(float w, double scale)
+/* The scale near `guess` that serves channel c, or 0. */
+static double refine_scale(const Weights *weights, const float *data, int64_t c, double guess)
 {
-    return fabs(w - scale * nearest_whole((float)(w / scale))) <= WEIGHT_TOLERANCE * fabsf(w);
+    double scale = guess, sizes = 0, error = 0;
+
+    /* The first round finds the scale, and the second measures its error. */
+    for (int round = 0; round < 2; round++) {
+        double codes = 0;
+
+        sizes = error = 0;
+        for (int64_t row = 0; row < weights->outer; row++) {
+            for (int64_t i = 0; i < weights->inner; i++) {
+                double size = fabsf(data[(row * weights->channels + c) * weights->inner + i]);
+                double code = nearest_whole((float)(size / scale)), off = fabs(size - scale * code);
+
+                if (!(off <= STRAY_TOLERANCE * size))
+                    return 0;
+                sizes += size;
+                codes += code;
+                error += off;
+            }
+        }
+        scale = (float)(sizes / codes);
+    }
+    return error <= WEIGHT_TOLERANCE * sizes ? scale : 0;
 }
 
 /* The least size is some whole number of scales. Returns 0 if none serves the channel. */
 static double search_scale(const Weights *weights, const float *data, int64_t c, Extremes e)
 {
-    for (int parts = 1; (e.high - e.low) * (float)parts < e.least * (LARGEST_CODE + 0.5F);
-         parts++) {
-        double scale = (double)e.least / parts;
-        bool fits = true;
+    double scale = 0;
 
-        for (int64_t row = 0; fits && row < weights->outer; row++)
-            for (int64_t i = 0; fits && i < weights->inner; i++)
-                fits = is_multiple(data[(row * weights->channels + c) * weights->inner + i], scale);
-        if (fits)
-            return scale;
-    }
-    return 0;
+    for (int parts = 1;
+         scale == 0 && (e.high - e.low) * (float)parts < e.least * (LARGEST_CODE + 0.5F); parts++)
+        scale = refine_scale(weights, data, c, (double)e.least / parts);
+    return scale;
 }
 
 /* Gives channel c this scale, and a shift that centres its codes if they need one. */
@@ -191,7 +210,8 @@ static bool set_scale(WeightCodes *codes, int64_t c, Extremes e, double scale)
     return true;
 }
 
-/* Fills in the codes, and marks the channels that their scales do not serve. */
+/* Fills in the codes, and marks the channels that their scales do not serve. Those marked before
+ * have been measured by the search. */
 static bool encode(const Weights *weights, const float *data, WeightCodes *codes, bool *misfit)
 {
     int8_t *restrict out = codes->codes->data;
@@ -204,12 +224,14 @@ static bool encode(const Weights *weights, const float *data, WeightCodes *codes
     }
     FOR_EACH_RUN (run, weights) {
         int64_t c = run.channel, sum = 0;
+        /* The inverse and the product add a rounding each. */
+        float tolerance = (misfit[c] ? STRAY_TOLERANCE : WEIGHT_TOLERANCE) + 2 * 0x1p-24F;
 
         for (int64_t i = run.first; i < run.end; i++) {
             float ratio = data[i] * inverse[c], whole = nearest_whole(ratio);
 
-            /* The inverse and the product add a rounding each. NaN and infinity fail. */
-            if (!(fabsf(ratio - whole) <= (WEIGHT_TOLERANCE + 2 * 0x1p-24F) * fabsf(whole))) {
+            /* NaN and infinity fail. */
+            if (!(fabsf(ratio - whole) <= tolerance * fabsf(whole))) {
                 misfit[c] = true;
                 fits = false;
                 break;
