@@ -1,9 +1,9 @@
 /* Control flow. Graphs have no branches, so both sides of an If run; loops become scans. */
 #include "frontend/import/formula.h"
+#include "frontend/import/guard.h"
 #include "frontend/import/ops/loop.h"
 #include "frontend/import/scope.h"
 #include "frontend/import/table.h"
-#include "ir/rewrite.h"
 
 static const ModelGraph *branch(const Call *c, bool condition)
 {
@@ -15,8 +15,19 @@ static const ModelGraph *branch(const Call *c, bool condition)
     return graph;
 }
 
-/* The branch is built apart and copied in, with every index set to 0 unless it is taken: a branch
- * that is not taken must not fail the run. */
+static Operand rewritten_operand(const Call *c, const Rewriter *rw, Operand old)
+{
+    if (!old.sequence)
+        return (Operand){.tensor = rewritten(rw, tensor_of(c, old))};
+
+    Sequence *copy = ARENA_NEW(c->arena, Sequence);
+    *copy = (Sequence){old.sequence->count, ARENA_ARRAY(c->arena, Value *, old.sequence->count)};
+    for (int i = 0; i < copy->count; i++)
+        copy->at[i] = rewritten(rw, old.sequence->at[i]);
+    return (Operand){.sequence = copy};
+}
+
+/* The branch is built apart and copied in under a guard. */
 static Operand *guarded_branch(Call *c, bool condition, Value *is_taken)
 {
     ScanBuilder apart = scan_begin(c->b);
@@ -26,23 +37,38 @@ static Operand *guarded_branch(Call *c, bool condition, Value *is_taken)
     rewrite_replace(&rw, apart.trip, build_scalar(c->b, I64, 0));
     for (int i = 0; i < apart.args.count; i++)
         rewrite_replace(&rw, rw.in->inputs.at[1 + i].value, apart.args.at[i]);
-    FOR_EACH_VALUE (v, rw.in) {
-        if (v->prim != PRIM_GATHER && v->prim != PRIM_SCATTER) {
-            rewrite_copy(&rw, v);
-            continue;
-        }
-
-        Builder *b = rewrite_at(&rw, v);
-        Value *args[] = {rewritten(&rw, v->arg[0]),
-                         masked(b, is_taken, rewritten(&rw, v->arg[1]), 0),
-                         rewritten(&rw, v->arg[v->arg_count - 1])};
-        rewrite_replace(&rw, v, build_like(b, v, args));
-    }
+    copy_guarded(&rw, is_taken);
     for (int i = 0; i < c->output_count; i++)
-        results[i].tensor = rewritten(&rw, tensor_of(c, results[i]));
+        results[i] = rewritten_operand(c, &rw, results[i]);
     free(rw.image);
     scan_discard(&apart);
     return results;
+}
+
+static Value *choose_tensor(const Call *c, int output, Value *yes, Value *no)
+{
+    if (!shape_equal(yes->shape, no->shape))
+        refuse(c,
+               "the shape of '%s' depends on the data in '%s': it is %s or %s; bind the inputs "
+               "that the condition comes from with --const=INPUT=FILE",
+               c->node->outputs[output], input_name(c, 0), shape_text(yes->shape).chars,
+               shape_text(no->shape).chars);
+    return build_select(c->b, scalar_input(c, 0), yes, no);
+}
+
+static Operand choose(const Call *c, int output, Operand yes, Operand no)
+{
+    if (!yes.sequence || !no.sequence)
+        return (Operand){.tensor = choose_tensor(c, output, tensor_of(c, yes), tensor_of(c, no))};
+    if (yes.sequence->count != no.sequence->count)
+        refuse(c, "the length of '%s' depends on the data in '%s': it is %d or %d",
+               c->node->outputs[output], input_name(c, 0), yes.sequence->count, no.sequence->count);
+
+    Sequence *chosen = ARENA_NEW(c->arena, Sequence);
+    *chosen = (Sequence){yes.sequence->count, ARENA_ARRAY(c->arena, Value *, yes.sequence->count)};
+    for (int i = 0; i < chosen->count; i++)
+        chosen->at[i] = choose_tensor(c, output, yes.sequence->at[i], no.sequence->at[i]);
+    return (Operand){.sequence = chosen};
 }
 
 static Value *if_then_else(Call *c)
@@ -56,17 +82,9 @@ static Value *if_then_else(Call *c)
 
     const Operand *yes = guarded_branch(c, true, condition);
     const Operand *no = guarded_branch(c, false, build_unary(c->b, OP_NOT, condition));
-    for (int i = 0; i < c->output_count; i++) {
-        if (!wants_output(c, i))
-            continue;
-        if (!shape_equal(yes[i].tensor->shape, no[i].tensor->shape))
-            refuse(c,
-                   "the shape of '%s' depends on the data in '%s': it is %s or %s; bind the inputs "
-                   "that the condition comes from with --const=INPUT=FILE",
-                   c->node->outputs[i], input_name(c, 0), shape_text(yes[i].tensor->shape).chars,
-                   shape_text(no[i].tensor->shape).chars);
-        set_output(c, i, build_select(c->b, condition, yes[i].tensor, no[i].tensor));
-    }
+    for (int i = 0; i < c->output_count; i++)
+        if (wants_output(c, i))
+            c->out[i] = choose(c, i, yes[i], no[i]);
     return NULL;
 }
 
@@ -190,7 +208,8 @@ static const Operator rows[] = {
     {"If", 1, "B", ANY_COUNT, if_then_else, .attributes = "else_branch then_branch",
      .limits = "Unless the condition is constant, both branches run and must give the same shapes"},
     {"Loop", 1, "kbv*", ANY_COUNT, expand_loop, .attributes = "body",
-     .limits = "The number of trips must follow from constants"},
+     .limits = "If the data can end it: a constant limit of at most 16,384 trips, all of which "
+               "run, and no collected outputs"},
     {"Scan", 8, "a*", ANY_COUNT, scan_operator,
      .attributes = "body directions num_scan_inputs scan_input_axes scan_input_directions "
                    "scan_output_axes scan_output_directions",

@@ -1,6 +1,7 @@
 #include "frontend/import/ops/loop.h"
 
 #include "frontend/import/formula.h"
+#include "frontend/import/guard.h"
 #include "frontend/import/scope.h"
 #include "frontend/import/table.h"
 #include "ir/interpret.h"
@@ -107,28 +108,34 @@ static Graph *condition_slice(const Graph *body, int state_count)
     return slice;
 }
 
+static bool reads_data(const Graph *slice, const ScanBuilder *s)
+{
+    int *uses = graph_use_counts(slice);
+    bool reads = !is_const(s->args.at[0]);
+
+    for (int i = 1; i < s->args.count; i++)
+        reads |= !is_const(s->args.at[i]) && uses[slice->inputs.at[1 + i].value->id];
+    free(uses);
+    return reads;
+}
+
 /* The slice's inputs before the first trip. */
 static Tensor **first_inputs(const Call *c, const Graph *slice, const ScanBuilder *s)
 {
     Tensor **inputs = ARENA_ARRAY(c->arena, Tensor *, slice->inputs.count);
-    int *uses = graph_use_counts(slice);
 
     inputs[0] = tensor_new(I64, SCALAR_SHAPE);
     for (int i = 0; i < s->args.count; i++) {
         const Value *arg = s->args.at[i];
 
-        if (!is_const(arg) && (i == 0 || uses[slice->inputs.at[1 + i].value->id]))
-            refuse_open_count(c);
         inputs[1 + i] = is_const(arg) ? tensor_retain(arg->tensor) : tensor_new(I64, SCALAR_SHAPE);
     }
-    free(uses);
     return inputs;
 }
 
 /* Runs the part of the body that decides the condition, unless that plainly never changes. */
-static int64_t count_trips(const Loop *loop, const ScanBuilder *s)
+static int64_t count_trips(const Loop *loop, const Graph *slice, const ScanBuilder *s)
 {
-    Graph *slice = condition_slice(s->b.graph, loop->state_count);
     Tensor **inputs = first_inputs(loop->c, slice, s);
     Tensor **outputs = ARENA_ARRAY(loop->c->arena, Tensor *, loop->state_count);
     const Value *next = slice->outputs.at[0].value;
@@ -149,8 +156,34 @@ static int64_t count_trips(const Loop *loop, const ScanBuilder *s)
     }
     for (int i = 0; i < slice->inputs.count; i++)
         tensor_release(inputs[i]);
-    graph_free(slice);
     return trips;
+}
+
+/* A loop that the data may end makes all its trips, and those after the end keep the states. */
+static int64_t idle_after_end(const Loop *loop, ScanBuilder *s)
+{
+    for (int i = loop->state_count - 1; i < loop->c->output_count; i++)
+        if (wants_output(loop->c, i))
+            refuse_open_count(loop->c);
+    if (loop->limit > MOST_UNROLLED_TRIPS)
+        refuse_open_count(loop->c);
+
+    Rewriter rw = rewrite_begin(s->b.graph);
+    Value *is_live = build_reshape(&rw.b, rw.b.graph->inputs.at[1].value, SCALAR_SHAPE);
+
+    copy_guarded(&rw, is_live);
+    for (int i = 0; i < rw.in->outputs.count; i++) {
+        Value *next = rewritten(&rw, rw.in->outputs.at[i].value);
+
+        if (i < loop->state_count)
+            next = build_select(&rw.b, is_live, next, rw.b.graph->inputs.at[1 + i].value);
+        graph_add_output(rw.b.graph, rw.in->outputs.at[i].name, next);
+    }
+
+    Graph *body = rewrite_end(&rw);
+    graph_free(s->b.graph);
+    s->b.graph = body;
+    return loop->limit;
 }
 
 static Value *as_condition(const Call *c, Builder *b, Operand operand, Shape shape)
@@ -189,7 +222,11 @@ static bool scan_loop(const Loop *loop)
         scan_yield(&s, y);
     }
 
-    Value *scan = scan_end(&s, count_trips(loop, &s));
+    Graph *slice = condition_slice(s.b.graph, loop->state_count);
+    int64_t trips = reads_data(slice, &s) ? idle_after_end(loop, &s) : count_trips(loop, slice, &s);
+    Value *scan = scan_end(&s, trips);
+
+    graph_free(slice);
     for (int i = 0; i < c->output_count; i++)
         set_output(c, i, scan_result(c->b, scan, 1 + i));
     return true;
