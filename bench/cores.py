@@ -137,7 +137,7 @@ def resnet(args: argparse.Namespace, folder: Path) -> None:
     model, taught, scored = folder / "model.onnx", folder / "tune.npy", folder / "score.npy"
     onnx.save(networks.resnet18_pretrained(networks.Config(SIDE)), model)
     np.save(taught, crops(args.tune, 96))
-    np.save(scored, crops(args.score, 300))
+    np.save(scored, crops(args.score, 190))
     for chip in args.accel or CHIPS[:1]:
         options = [f"--accel={chip}", f"--data={taught}", f"--test-data={scored}"]
         measure(f"resnet18 {chip}", [args.nnc, "eval", model, *options], folder)

@@ -231,10 +231,10 @@ static void crossbar_widen(int16_t *wide, const int8_t *weights, int32_t count)
 
         memcpy(run, weights + at, sizeof run);
         for (int32_t i = 0; i < CROSSBAR_RUN; i++)
-            wide[at + i] = run[i];
+            wide[at + i] = (int16_t)run[i];
     }
     for (; at < count; at++)
-        wide[at] = weights[at];
+        wide[at] = (int16_t)weights[at];
 }
 
 typedef struct {

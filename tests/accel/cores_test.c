@@ -288,6 +288,8 @@ static const struct {
      0, "1 fan_out"},
     {ON_DENSE "--accel=tianji,fan_in=16,cores=3 -o a.c", 1,
      "needs ... physical cores, and the chip has cores=3; cores=... would hold it"},
+    {ON_DENSE "--accel=tianji,fan_in=2,weight_bits=7,io_bits=2,sum_bits=5 -o a.c", 0,
+     "virtual cores"},
     {ON_DENSE "--accel=tianji,sum_bits=12 -o a.c", 1, "sum_bits=18 would"},
     {ON_DENSE "--accel=tianji,fan_out=4,copies=8 -o a.c", 1, "copies=8 ... fan_out=4"},
     {ON_DENSE "--accel=tianji,weight_bits=9 -o a.c", 2, "from 2 to 8"},

@@ -88,12 +88,14 @@ static void choose_headrooms(const Flow *flow, const SumTask *task, const Moment
     const Circuit *circuit = flow->circuit;
     const Subgraph *s = &circuit->network.subgraphs.at[task->subgraph];
     int64_t channels = channel_count(s);
-    double runs = (double)flow->taught, positions = (double)s->positions;
+    Evidence evidence = {(double)flow->taught, (double)s->positions,
+                         (double)circuit->chip.copies * top_code(&circuit->chip)};
 
     /* Any few images show the range of pixels. */
     if (s->kind == SUBGRAPH_INPUT) {
+        evidence.runs *= evidence.positions;
         for (int64_t c = 0; c < channels; c++)
-            task->headrooms[c] = plain_headroom(runs * positions);
+            task->headrooms[c] = plain_headroom(evidence);
         return;
     }
 
@@ -108,13 +110,13 @@ static void choose_headrooms(const Flow *flow, const SumTask *task, const Moment
     }
     for (int64_t c = 0; c < channels; c++)
         gains[c] = channel_gain(s, c, spans);
-    share_headroom(moments, gains, channels, runs, positions, task->headrooms);
+    share_headroom(moments, gains, channels, evidence, task->headrooms);
     /* How far a sum goes past the end of its activation matters little. */
     for (int64_t c = 0; c < channels; c++) {
         if (isfinite(s->activation.low))
-            task->headrooms[c].down = plain_headroom(runs).down;
+            task->headrooms[c].down = plain_headroom(evidence).down;
         if (isfinite(s->activation.high))
-            task->headrooms[c].up = plain_headroom(runs).up;
+            task->headrooms[c].up = plain_headroom(evidence).up;
     }
     free(spans);
     free(gains);

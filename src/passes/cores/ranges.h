@@ -31,11 +31,16 @@ Moments moments_of(Sample sample);
 /* What that many levels should span. */
 Range likely_range(Moments moments, Headroom headroom, int levels);
 
-/* For a sample with this many independent draws. */
-Headroom plain_headroom(double draws);
+/* What a layer's sample is worth. */
+typedef struct {
+    double runs, positions;
+    double levels; /* of the chip's usual signal: the more there are, the more can be spared */
+} Evidence;
+
+Headroom plain_headroom(Evidence evidence);
 /* The same for each of a layer's channels. One that the samples left quiet, such as the score of a
  * class that they lack, gets room to go as far as the loudest, in proportion to its gain. */
-void share_headroom(const Moments *channels, const double *gains, int64_t count, double runs,
-                    double positions, Headroom *headrooms);
+void share_headroom(const Moments *channels, const double *gains, int64_t count, Evidence evidence,
+                    Headroom *headrooms);
 
 #endif

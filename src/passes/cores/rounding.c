@@ -27,6 +27,16 @@ double weight_budget(const Chip *chip)
     return ldexp(1, (int)chip->sum_bits - 2) / top_code(chip);
 }
 
+void prevent_overflow(const Chip *chip, int8_t *weights, int64_t count)
+{
+    int64_t total = 0, most = (((int64_t)1 << (chip->sum_bits - 1)) - 1) / top_code(chip);
+
+    for (int64_t i = 0; i < count; i++)
+        total += abs(weights[i]);
+    for (int64_t i = 0; total > most && i < count; i++)
+        weights[i] = (int8_t)(weights[i] * most / total);
+}
+
 static double largest_weight(WeightRow row, double *total)
 {
     float largest = 0;

@@ -27,6 +27,9 @@ double exact_widening(const Chip *chip, WeightRow row, double width);
 /* How large the magnitudes of a sum's whole weights may be together. */
 double weight_budget(const Chip *chip);
 
+/* Shrinks weights that have come out so far over that budget that their sum could overflow. */
+void prevent_overflow(const Chip *chip, int8_t *weights, int64_t count);
+
 int8_t nearest_weight(const Chip *chip, double in_units);
 
 /* Refits one core's weights to what its inputs really are. */

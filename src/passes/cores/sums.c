@@ -428,8 +428,9 @@ static void set_biases(Tree *t, int64_t output, double mean)
 {
     for (int64_t part = 0; part < t->levels->count; part++) {
         Node *node = &t->levels->nodes[part * t->outputs + output];
-        const int8_t *weights = weights_at(t, t->levels, part, output);
+        int8_t *weights = weights_at(t, t->levels, part, output);
 
+        prevent_overflow(t->chip, weights, t->width);
         node->origin = 0;
         for (int64_t i = 0; i < t->width; i++)
             node->origin -= node->unit * weights[i] * t->means[part * t->width + i];
