@@ -239,6 +239,27 @@ START_TEST(binary_layers_stay_packed)
 }
 END_TEST
 
+START_TEST(groups_that_fill_no_word_are_packed)
+{
+    Builder b = {.graph = graph_new()};
+    Window window = same_window();
+    Value *x = quantize(&b, build_input(&b, "x", F32, SHAPE(2, 3 * 21, 5, 4)), BIPOLAR);
+    Value *w = build_const(&b, random_tensor(&(Random){6}, BIPOLAR, SHAPE(3 * 10, 21, 3, 3)));
+    LowerOptions options = {.target = route_target(_i)};
+    int packed = 0;
+
+    graph_add_output(b.graph, "y", build_conv(&b, x, w, 3, &window));
+
+    Lowered lowered = cpu_lower(b.graph, &options);
+    for (int i = 0; i < lowered.steps.count; i++)
+        packed += lowered.steps.at[i].multiplies && !lowered.steps.at[i].not_binary;
+    ck_assert_int_eq(packed, 1);
+    assert_agrees(b.graph, _i, &options);
+    lowered_free(&lowered);
+    graph_free(b.graph);
+}
+END_TEST
+
 /* Layers large enough to be shared: direct, Winograd in many blocks and in one, pooled, binary. */
 static Graph *large_layers(void)
 {
@@ -371,6 +392,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_test(tests, binary_layers_stay_packed);
+    tcase_add_loop_test(tests, groups_that_fill_no_word_are_packed, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_loop_test(tests, binary_inner_loops_are_short, 0, COUNT_OF(inner_loops));
     tcase_add_test(tests, neon_kernels_show_vectors_of_bits);
 }

@@ -130,16 +130,18 @@ static Value *rebuild(Rewriter *rw, const Value *v)
     return build_contract(rewrite_at(rw, v), d.arg[0], d.arg[1], v->dtype, d.shape, &d.nest);
 }
 
-Graph *absorb_views(const Graph *graph)
+Graph *absorb_views(const Graph *graph, const Target *target)
 {
     Rewriter rw = rewrite_begin(graph);
+    LevelsAnalysis *levels = levels_begin(rw.b.graph);
 
     FOR_EACH_VALUE (v, graph) {
         if ((v->prim == PRIM_CONTRACT || v->prim == PRIM_REDUCE) && shape_count(v->shape) > 0 &&
             shape_count(v->nest->reduced) > 0)
-            rewrite_replace(&rw, v, rebuild(&rw, v));
+            rewrite_replace(&rw, v, separate_groups(&rw.b, levels, target, rebuild(&rw, v)));
         else
             rewrite_copy(&rw, v);
     }
+    levels_end(levels);
     return rewrite_end(&rw);
 }

@@ -132,7 +132,7 @@ static void report(const Lowering *l, Lowered *lowered)
 static Routine lower_graph(const Graph *source, const LowerOptions *options, Lowered *lowered,
                            Role role)
 {
-    Graph *graph = absorb_views(source);
+    Graph *graph = absorb_views(source, options->target);
     Lowering l = {.plan = {.graph = graph,
                            .options = options,
                            .levels = graph_levels(graph),

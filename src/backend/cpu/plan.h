@@ -4,6 +4,7 @@
 
 #include "backend/cpu/lower.h"
 #include "backend/cpu/storage.h"
+#include "ir/build.h"
 
 typedef struct Contraction Contraction;
 
@@ -50,7 +51,9 @@ Operand operand_of(const Value *nest, int position);
 int64_t operand_step(const Operand *operand, int loop, int axis);
 
 /* A copy whose contractions and reductions read through views and reshapes where they can. */
-Graph *absorb_views(const Graph *graph);
+Graph *absorb_views(const Graph *graph, const Target *target);
+/* v, or if it is a binary layer whose groups do not fill whole words, an equal one that packs. */
+Value *separate_groups(Builder *b, LevelsAnalysis *levels, const Target *target, Value *v);
 void plan_fusion(Plan *plan);
 void plan_layout(Plan *plan);
 /* Whether a value's own storage serves a reader that wants this. An inner axis of -1 is any. */
