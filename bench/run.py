@@ -37,6 +37,8 @@ OTHER_SIZES = [
 ]
 # The networks whose ARMv7 instructions are counted. QEMU's log of a large one takes minutes.
 COUNTED = ("bnn-cifar10", "bnn-mlp", "cnv-w2a2", "lenet5")
+# The networks that are also timed on two threads.
+THREADED = ("bnn-cifar10", "resnet18")
 # Long enough that refilling the caches after another runtime's turn does not count.
 TURN_SECONDS = 0.03
 MIN_TURNS = 7
@@ -53,6 +55,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)  # by runtime
     limit: str = ""
     instructions: int = 0
+    two_threads: float = 0  # their speed over one's
 
 
 def error_of(got: Array, expected: Array) -> float:
@@ -128,6 +131,13 @@ def load_peers(name: str, case: Case, peers: Sequence[str]) -> dict[str, Runner]
     return runners
 
 
+def load_compiled(name: str, case: Case, command: Sequence[str], library: Path) -> Runner:
+    subprocess.run([*command, "-o", library], check=True, capture_output=True)
+    runner = runtimes.load_nnc(case, library.resolve())
+    require_close(name, runner.output, case.expected)
+    return runner
+
+
 def measure(name: str, args: argparse.Namespace, machine: Machine, scratch: Path) -> Result:
     folder = (args.models or scratch) / name.replace(",", "_").replace("=", "")
     tensors = [folder / f"test_data_set_0/{role}_0.pb" for role in ("input", "output")]
@@ -138,9 +148,11 @@ def measure(name: str, args: argparse.Namespace, machine: Machine, scratch: Path
 
     command = [args.nnc, str(folder / "model.onnx"), "--name=net", *args.flag]
     result = measure_compiler(name, command, folder)
-    subprocess.run([*command, "-o", folder / "net.so"], check=True, capture_output=True)
-    runners = {"nnc": runtimes.load_nnc(case, (folder / "net.so").resolve())}
-    require_close(name, runners["nnc"].output, expected)
+    runners = {"nnc": load_compiled(name, case, command, folder / "net.so")}
+    if name in THREADED:
+        two = load_compiled(name, case, [*command, "--threads=2"], folder / "threaded.so")
+        times = take_turns(runners | {"two": two}, args.seconds)
+        result.two_threads = times["nnc"] / times["two"]
 
     runners |= load_peers(name, case, args.peers)
     result.seconds = take_turns(runners, args.seconds)
@@ -174,6 +186,8 @@ def print_speeds(results: Sequence[Result], peers: Sequence[str]) -> None:
 
     by_name = {r.name: r for r in results}
     for r in results:
+        if r.two_threads:
+            print(f"{r.name} on two threads: {r.two_threads:.2f}x as fast as on one")
         if in_float := by_name.get(
             models.parse(r.name)[0].in_float + r.name[len(r.name.split(",")[0]) :]
         ):
