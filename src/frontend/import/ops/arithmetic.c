@@ -177,7 +177,7 @@ static const Operator rows[] = {
     {"Pow", 1, "NN", 1, power, .limits = "Integer powers are exact up to 2^53"},
     {"Reciprocal", 1, "F", 1, inverse, .variant = 0},
     {"Round", 11, "F", 1, unary, .variant = OP_ROUND},
-    {"Sign", 9, "N", 1, unary, .variant = OP_SIGN},
+    {"Sign", 9, "N", 1, unary, .variant = OP_SIGN, .limits = "NaN gives 0"},
     {"Sin", 7, "F", 1, unary, .variant = OP_SIN},
     {"Sinh", 9, "F", 1, unary, .variant = OP_SINH},
     {"Sqrt", 1, "F", 1, unary, .variant = OP_SQRT},

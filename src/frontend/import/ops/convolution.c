@@ -92,6 +92,8 @@ static Crop output_crop(const Call *c, const Window *w, int axis, int64_t size)
     checked_size(c, "the output's size", crop.count, 1);
     if (asked.count || is_same)
         crop.start = (max_i64(full - crop.count, 0) + (mode != PAD_SAME_UPPER)) / 2;
+    if (is_same)
+        check_pads_agree(c, w, axis, crop.start, full - crop.count - crop.start);
     return crop;
 }
 

@@ -27,6 +27,13 @@ int64_t window_entry(const Call *c, const char *name, int count, int at, int64_t
     return checked_size(c, name, values.at[at], lowest);
 }
 
+void check_pads_agree(const Call *c, const Window *given, int axis, int64_t before, int64_t after)
+{
+    if (given->before[axis] + given->after[axis] &&
+        (given->before[axis] != before || given->after[axis] != after))
+        refuse(c, "'pads' and 'auto_pad' disagree on axis %d; keep one", 2 + axis);
+}
+
 Window given_window(const Call *c, Ints kernel)
 {
     Window w = {.rank = kernel.count};
@@ -43,8 +50,8 @@ Window given_window(const Call *c, Ints kernel)
         if (attr_ints(c, "kernel_shape").count &&
             window_entry(c, "kernel_shape", w.rank, i, 1) != w.size[i])
             refuse(c, "'kernel_shape' differs from the shape of the weights");
-        if (w.before[i] + w.after[i] && read_auto_pad(c) != PAD_AS_GIVEN)
-            refuse(c, "it has both 'pads' and 'auto_pad'; keep one");
+        if (read_auto_pad(c) == PAD_VALID)
+            check_pads_agree(c, &w, i, 0, 0);
     }
     return w;
 }
@@ -62,8 +69,10 @@ Window fitted_window(const Call *c, Shape shape, Ints kernel)
         int64_t size = shape.dim[2 + i],
                 last_start = (ceil_div(size, w.stride[i]) - 1) * w.stride[i];
         int64_t total = max_i64(last_start + window_span(&w, i) - size, 0);
+        int64_t before = (total + (mode == PAD_SAME_LOWER)) / 2;
 
-        w.before[i] = (total + (mode == PAD_SAME_LOWER)) / 2;
+        check_pads_agree(c, &w, i, before, total - before);
+        w.before[i] = before;
         w.after[i] = total - w.before[i];
     }
     return w;

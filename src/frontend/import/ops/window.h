@@ -19,6 +19,8 @@ Ints spatial_sizes(const Value *x);
 int64_t window_entry(const Call *c, const char *name, int count, int at, int64_t lowest);
 /* The attributes as they are written. `kernel` has a size for each spatial axis. */
 Window given_window(const Call *c, Ints kernel);
+/* Some exporters write `pads` beside `auto_pad`. They must be zeros, or what `auto_pad` gives. */
+void check_pads_agree(const Call *c, const Window *given, int axis, int64_t before, int64_t after);
 /* The same with auto_pad applied, for an x of this shape. */
 Window fitted_window(const Call *c, Shape shape, Ints kernel);
 
