@@ -99,7 +99,7 @@ static Node *spread_steps(Coder *c, Node *bytes, int depth)
     for (int step = 1; step < 8 / depth; step++) {
         copies =
             code_binary(c, OP_OR, copies, code_with_number(c, OP_SHL, words, step * (16 - depth)));
-        mask |= field << 16 * step;
+        mask = mask << 16 | field;
     }
     return code_with_number(c, OP_AND, copies, (double)mask);
 }
