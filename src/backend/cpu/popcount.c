@@ -208,7 +208,8 @@ static bool configure_carry_save(const Contraction *p, Method *m)
 {
     if (!configure(p, m) || m->partial_type.dtype != U8 || !m->run ||
         p->options->target->byte_popcount || p->options->prefer_small ||
-        extent_or_one(p, p->depth_loop) < 4 * STEPS_PER_CARRY * m->depth)
+        extent_or_one(p, p->depth_loop) < 2 * STEPS_PER_CARRY * m->depth ||
+        shape_count(p->value->nest->reduced) < 4 * STEPS_PER_CARRY * m->depth)
         return false;
     m->digits = MAX_DIGITS;
     m->group = STEPS_PER_CARRY;

@@ -35,9 +35,9 @@ static bool configure(const Contraction *p, Method *m)
     m->sum_type = (Type){F32, m->lanes};
     m->x_encoding = (Encoding){.dtype = F32, .unit = SIGNS_PER_WORD};
     m->scaled = m->keeps_weights = true;
-    m->spare_registers = signs_at_once(target) + 2;
+    m->spare_registers = target->permute_lanes ? 2 : 3;
     m->cycles = (double)SIGNS_PER_WORD / signs_at_once(target);
-    m->row_cycles = target->permute_lanes ? SIGNS_PER_WORD / 2 : 0;
+    m->row_cycles = target->permute_lanes ? m->cycles / 4 : 0;
     return true;
 }
 
@@ -50,15 +50,14 @@ static void pack(const Method *m, const WeightBlock *block, void *vector)
             words[lane] |= (uint32_t)(block->at[lane * SIGNS_PER_WORD + i] < 0) << i;
 }
 
-/* Lane l has the sum of the inputs from `first` on, the i-th negated if bit i of l is set. */
-static Node *table_of_sums(const Tile *t, Index first, int signs)
+/* Entry l has the sum of the inputs from `first` on, the i-th negated if bit i of l is set. */
+static Node *table_of_sums(Coder *c, Buffer *inputs, Index first, int signs)
 {
-    Type type = t->p->method.sum_type;
-    Coder *c = t->c;
+    Type type = {F32, 1 << signs};
     Node *table = NULL;
 
     for (int i = 0; i < signs; i++) {
-        Node *x = code_load(c, (Type){F32, 1}, t->x_buffer, index_offset(first, i));
+        Node *x = code_load(c, (Type){F32, 1}, inputs, index_offset(first, i));
         int picks[MAX_LANES];
 
         for (int lane = 0; lane < type.lanes; lane++)
@@ -72,15 +71,41 @@ static Node *table_of_sums(const Tile *t, Index first, int signs)
     return table;
 }
 
+/* All tiles share the tables, so those are made once, to be read in place of x. */
+static Region *prepare(Lowering *l, const Contraction *p, const Storage *x, Region **table)
+{
+    int signs = signs_at_once(p->options->target);
+    int64_t count = x->region->count / signs;
+
+    *table = NULL;
+    if (signs == 1)
+        return x->region;
+
+    Region *tables = new_region(l, REGION_WORKSPACE, "sums", F32, count << signs);
+    Kernel k = kernel_begin(l, "signed_sums");
+    Buffer *from = kernel_buffer(&k, x->region), *to = kernel_buffer(&k, tables);
+    Index number = code_for(k.c, count);
+
+    code_store(k.c, to, index_scale(number, 1 << signs),
+               table_of_sums(k.c, from, index_scale(number, signs), signs));
+    code_close(k.c);
+    kernel_end(&k);
+    return tables;
+}
+
 static void pick_sums(Tile *t, Index channel, Node *const *words, int signs)
 {
+    Coder *c = t->c;
+
     for (int row = 0; row < t->rows; row++) {
-        Node *table = table_of_sums(t, index_add(t->x[row], channel), signs);
+        Index at = index_scale(index_add(t->x[row], channel), (1 << signs) / signs);
+        Node *table =
+            spread(c, code_load(c, (Type){F32, 1 << signs}, t->x_buffer, at), t->p->method.lanes);
 
         for (int j = 0; j < t->vectors; j++)
-            add_to(t->c, t->sum[row][j],
-                   code_machine(t->c, MACHINE_PERMUTE, table->type, table, code_get(t->c, words[j]),
-                                NULL));
+            add_to(
+                c, t->sum[row][j],
+                code_machine(c, MACHINE_PERMUTE, table->type, table, code_get(c, words[j]), NULL));
     }
 }
 
@@ -125,5 +150,8 @@ static void multiply(Tile *t, const Offsets *steps, int count)
     }
 }
 
-const Arithmetic sign_arithmetic = {
-    .name = "signs", .configure = configure, .pack = pack, .multiply = multiply};
+const Arithmetic sign_arithmetic = {.name = "signs",
+                                    .configure = configure,
+                                    .pack = pack,
+                                    .multiply = multiply,
+                                    .prepare = prepare};
