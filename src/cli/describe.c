@@ -53,7 +53,7 @@ static void add_totals(Job *job, const Lowered *lowered, const Target *target)
 {
     int64_t weights = program_constant_bytes(lowered->program), multiplies = 0;
     int64_t workspace = lowered->program->workspace_bytes;
-    bool names_cpu = target->cpu && *target->cpu && strcmp(target->cpu, target->name) != 0;
+    bool names_cpu = target->cpu && *target->cpu && !strstr(target->name, target->cpu);
     const char *name =
         names_cpu ? arena_format(&job->arena, "%s (%s)", target->name, target->cpu) : target->name;
 
