@@ -36,7 +36,7 @@ static bool configure(const Contraction *p, Method *m)
     m->weight_type = m->partial_type = (Type){U8, m->lanes};
     m->sum_type = (Type){U16, m->lanes};
     m->run = STEPS_IN_A_BYTE;
-    m->group = STEPS_IN_A_NIBBLE;
+    m->group = 2 * STEPS_IN_A_NIBBLE; /* the loop is bound by its count of instructions */
     m->rows_per_sum = 2;
     m->spare_registers = 5;
     m->cycles = 0.85;
