@@ -119,7 +119,6 @@ static const Choice choices[] = {
     {ROUTE_X86_V2, TERNARY, BIPOLAR, 40, 5, "lookup"},
     {ROUTE_X86_V3, TERNARY, TERNARY, 63, 7, "lookup"},
     {ROUTE_X86_V3, BIPOLAR, BIPOLAR, 128, 1, "popcount"},
-    {ROUTE_X86_V2, TERNARY, BIPOLAR, 1100, 1, "carry-save"},
     {ROUTE_ARMV7, BIPOLAR, BIPOLAR, 3, 6, "popcount"},
     {ROUTE_C, TERNARY, BIPOLAR, 33, 4, "popcount"},
     {ROUTE_X86_V3, UNSIGNED_BYTES, SIGNED_BYTES, 32, 2, "dot"},
@@ -182,6 +181,44 @@ START_TEST(narrow_counters_never_overflow)
     if (route_target(_i))
         assert_agrees(b.graph, _i, &(LowerOptions){.target = route_target(_i)});
     graph_free(b.graph);
+}
+END_TEST
+
+/* Flattened maps and plain rows, with ragged channels and columns, and with every bit set. */
+START_TEST(tallies_agree_with_the_interpreter)
+{
+    static const struct {
+        Numbers x;
+        int channels, positions, columns;
+        bool all_set;
+    } layers[] = {{BIPOLAR, 1001, 1, 500, false},
+                  {TERNARY, 37, 16, 256, false},
+                  {ZERO_ONE, 512, 1, 441, false},
+                  {BIPOLAR, 1024, 1, 256, true}};
+    const Route route = _i % 2 ? ROUTE_X86_V2 : ROUTE_X86_V3;
+    LowerOptions options = {.target = route_target(route), .threads = 1 + _i / 2};
+    Random random = {6};
+
+    for (int i = 0; options.target && i < COUNT_OF(layers); i++) {
+        int inputs = layers[i].channels * layers[i].positions;
+        Builder b = {.graph = graph_new()};
+        Value *x = build_input(&b, "x", F32, SHAPE(1, layers[i].channels, layers[i].positions));
+        Tensor *w = random_tensor(&random, BIPOLAR, SHAPE(inputs, layers[i].columns));
+
+        if (layers[i].all_set) {
+            x = build_unary(&b, OP_ABS, x);
+            memset(w->data, 1, tensor_bytes(w));
+        }
+        x = build_reshape(&b, quantize(&b, x, layers[i].x), SHAPE(1, inputs));
+        x = build_matmul(&b, x, build_const(&b, w));
+        graph_add_output(b.graph, "y", x);
+
+        Lowered lowered = cpu_lower(b.graph, &options);
+        ck_assert_str_eq(lowered.steps.at[lowered.steps.count - 1].kernel, "popcount by tally");
+        assert_agrees(b.graph, route, &options);
+        lowered_free(&lowered);
+        graph_free(b.graph);
+    }
 }
 END_TEST
 
@@ -388,6 +425,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, random_layers_agree_with_the_interpreter, 0, ROUTE_COUNT);
     tcase_add_loop_test(tests, each_arithmetic_is_chosen_and_right, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);
+    tcase_add_loop_test(tests, tallies_agree_with_the_interpreter, 0, 3);
     tcase_add_loop_test(tests, integer_kernels_are_exact_at_their_limits, 0, 6);
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);

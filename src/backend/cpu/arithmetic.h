@@ -24,7 +24,6 @@ typedef struct {
     int64_t ahead_rate;
     /* Variables, which start at zero. */
     Node *sum[MAX_TILE_ROWS][MAX_TILE_VECTORS], *partial[MAX_TILE_ROWS][MAX_TILE_VECTORS];
-    Node *digit[MAX_TILE_ROWS][MAX_TILE_VECTORS][MAX_DIGITS];
 } Tile;
 
 /* One vector's weights for one step, at[lane * depth + i]: integers, or the bits of floats. */
@@ -47,7 +46,7 @@ struct Arithmetic {
 };
 
 extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, dot_arithmetic,
-    narrow_arithmetic, popcount_arithmetic, carry_save_arithmetic, lookup_arithmetic;
+    narrow_arithmetic, popcount_arithmetic, lookup_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);

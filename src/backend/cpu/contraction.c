@@ -16,8 +16,8 @@
 enum { SUMS_BESIDE_HELD_WEIGHTS = 4 };
 
 static const Arithmetic *const arithmetics[] = {
-    &lookup_arithmetic, &popcount_arithmetic, &carry_save_arithmetic, &dot_arithmetic,
-    &narrow_arithmetic, &sign_arithmetic,     &window_arithmetic,     &plain_arithmetic,
+    &lookup_arithmetic, &popcount_arithmetic, &dot_arithmetic,   &narrow_arithmetic,
+    &sign_arithmetic,   &window_arithmetic,   &plain_arithmetic,
 };
 
 int plane_passes(const Method *m, const Encoding *encoding)
@@ -168,7 +168,7 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
     if (rows > 1 && rows * vectors > SUMS_BESIDE_HELD_WEIGHTS && holds_all_weights(p))
         return false;
     /* With one row, each vector of w is used once and needs no register. */
-    return round_up(rows, m->rows_per_sum) * vectors * (1 + m->digits) +
+    return round_up(rows, m->rows_per_sum) * vectors +
                (rows > 1 || m->keeps_weights ? vectors : 0) + m->spare_registers <=
            p->options->target->registers;
 }

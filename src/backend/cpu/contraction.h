@@ -9,7 +9,7 @@
 
 #include "backend/cpu/plan.h"
 
-enum { MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 12, MAX_GROUP = 27, MAX_DIGITS = 3, NO_AXIS = -1 };
+enum { MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 12, MAX_GROUP = 27, NO_AXIS = -1 };
 
 typedef struct Arithmetic Arithmetic;
 
@@ -24,7 +24,6 @@ typedef struct {
     /* Narrow partial sums must be flushed after `run` steps. 0 if there are none. */
     Type partial_type;
     int run;
-    int digits;         /* more variables of that type for each sum, which the arithmetic may use */
     int group;          /* steps that are best taken together */
     int rows_per_sum;   /* rows that one instruction serves */
     bool merges_planes; /* whether a step takes all planes of both operands, and not one of each */
@@ -79,6 +78,9 @@ bool is_batch_axis(const Contraction *p, int axis);
 /* The loops that walk an axis of x: one of the result and one reduced, or NO_AXIS. False if there
  * are more. */
 bool window_loops(const Contraction *p, int axis, int *sliding, int *tap);
+
+/* Whether tally.c does better than the tiles. */
+bool suits_tally(const Contraction *p);
 
 /* The bits to which channels are rounded up in planes. */
 int plane_unit(const Target *target);

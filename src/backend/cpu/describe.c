@@ -72,6 +72,8 @@ void describe_contraction(const Plan *plan, const Value *v, Program *program, St
         step->kernel = "dot product";
     else if (p->winograd)
         step->kernel = arena_format(&program->arena, "winograd F(%d,3)", p->winograd);
+    else if (suits_tally(p))
+        step->kernel = "popcount by tally";
     else
         step->kernel =
             arena_format(&program->arena, "%s %dx%d", p->arithmetic->name,

@@ -34,6 +34,9 @@ void generate_tiles(Lowering *l, const Value *v, const Storage *to);
 /* winograd.c: likewise */
 void generate_winograd(Lowering *l, const Value *v, const Storage *to);
 
+/* tally.c: likewise */
+void generate_tally(Lowering *l, const Value *v, const Storage *to);
+
 /* indexed.c */
 void generate_scatter(Lowering *l, const Value *v, const Storage *to);
 void generate_sort(Lowering *l, const Value *v, const Storage *to);

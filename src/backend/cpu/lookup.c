@@ -64,8 +64,8 @@ static int count_for(const Method *m, int x, int w)
     int count = 0;
 
     for (int i = 0; i < NIBBLE; i++)
-        for (int j = i % m->depth; j < NIBBLE; j += m->depth)
-            count += (x >> i ^ w >> j) & 1;
+        for (int j = 0; j < NIBBLE; j++)
+            count += (i - j) % m->depth == 0 && (x >> i ^ w >> j) & 1;
     return count * m->depth / NIBBLE;
 }
 

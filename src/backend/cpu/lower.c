@@ -60,6 +60,8 @@ static void generate_step(Lowering *l, const Value *v)
         l->steps.count--;
     else if (tiled && tiled->winograd)
         generate_winograd(l, v, to);
+    else if (tiled && suits_tally(tiled))
+        generate_tally(l, v, to);
     else if (tiled)
         generate_tiles(l, v, to);
     else if (p->anchor)

@@ -118,11 +118,6 @@ static void pack(const Method *m, const WeightBlock *block, void *vector)
     }
 }
 
-static Node *count_bits(Coder *c, Node *x)
-{
-    return code_machine(c, MACHINE_POPCOUNT, x->type, x, NULL, NULL);
-}
-
 static void count_differences(Tile *t, int row, int vector, Node *x, Node *w)
 {
     const Method *m = &t->p->method;
@@ -134,7 +129,7 @@ static void count_differences(Tile *t, int row, int vector, Node *x, Node *w)
         w = code_bitcast(c, w, U8);
     }
     Node *differences = code_machine(c, MACHINE_XOR_BITS, x->type, x, w, NULL);
-    Node *counts = count_bits(c, differences);
+    Node *counts = code_machine(c, MACHINE_POPCOUNT, x->type, differences, NULL, NULL);
 
     if (m->run && m->partial_type.dtype == U16)
         code_set(
@@ -144,23 +139,19 @@ static void count_differences(Tile *t, int row, int vector, Node *x, Node *w)
         add_to(c, total, counts);
 }
 
-static Node *input_word(const Tile *t, int row, const Offsets *step)
-{
-    Type type = t->p->method.weight_type;
-    Index byte = code_div(t->c, index_add(t->x[row], step->x), 8);
-
-    return spread(t->c, code_load(t->c, (Type){type.dtype, 1}, t->x_buffer, byte), type.lanes);
-}
-
 static void multiply(Tile *t, const Offsets *steps, int count)
 {
+    Type type = t->p->method.weight_type;
+    Coder *c = t->c;
+
     for (int i = 0; i < count; i++) {
         Node *w[MAX_TILE_VECTORS] = {0};
 
         for (int j = 0; j < t->vectors; j++)
             w[j] = tile_weights(t, &steps[i], j);
         for (int row = 0; row < t->rows; row++) {
-            Node *x = input_word(t, row, &steps[i]);
+            Index byte = code_div(c, index_add(t->x[row], steps[i].x), 8);
+            Node *x = spread(c, code_load(c, (Type){type.dtype, 1}, t->x_buffer, byte), type.lanes);
 
             for (int j = 0; j < t->vectors; j++)
                 count_differences(t, row, j, x, w[j]);
@@ -177,11 +168,6 @@ static Node *add_halves(Coder *c, Node *words, int bits, double mask)
                        code_with_number(c, OP_AND, upper, mask));
 }
 
-static Node *add_bytes_of_words(Coder *c, Node *bytes)
-{
-    return add_halves(c, add_halves(c, code_bitcast(c, bytes, U32), 8, 0x00ff00ff), 16, 0xffff);
-}
-
 static void flush(Tile *t)
 {
     Coder *c = t->c;
@@ -191,7 +177,8 @@ static void flush(Tile *t)
             Node *counts = code_get(c, t->partial[row][j]);
 
             if (counts->type.dtype == U8)
-                counts = add_bytes_of_words(c, counts);
+                counts = add_halves(c, add_halves(c, code_bitcast(c, counts, U32), 8, 0x00ff00ff),
+                                    16, 0xffff);
             add_to(c, t->sum[row][j], code_cast(c, counts, U32));
         }
     }
@@ -199,92 +186,3 @@ static void flush(Tile *t)
 
 const Arithmetic popcount_arithmetic = {
     .name = "popcount", .configure = configure, .pack = pack, .multiply = multiply, .flush = flush};
-
-/* Without an instruction for it, a count takes seven operations and a full adder five. So each bit
- * position keeps a counter of a few binary digits, and only what carries out of them is counted. */
-enum { STEPS_PER_CARRY = 1 << MAX_DIGITS };
-
-static bool configure_carry_save(const Contraction *p, Method *m)
-{
-    if (!configure(p, m) || m->partial_type.dtype != U8 || !m->run ||
-        p->options->target->byte_popcount || p->options->prefer_small ||
-        extent_or_one(p, p->depth_loop) < 2 * STEPS_PER_CARRY * m->depth ||
-        shape_count(p->value->nest->reduced) < 4 * STEPS_PER_CARRY * m->depth)
-        return false;
-    m->digits = MAX_DIGITS;
-    m->group = STEPS_PER_CARRY;
-    m->run *= STEPS_PER_CARRY;
-    m->cycles *= 0.7;
-    return true;
-}
-
-/* Adds a and b, which may be NULL, to a digit, and returns the carry. */
-static Node *add_to_digit(Coder *c, Node *digit, Node *a, Node *b)
-{
-    Node *before = code_get(c, digit), *odd = b ? code_binary(c, OP_XOR, a, b) : a;
-    Node *carry = code_binary(c, OP_AND, before, odd);
-
-    code_set(c, digit, code_binary(c, OP_XOR, before, odd));
-    return b ? code_binary(c, OP_OR, carry, code_binary(c, OP_AND, a, b)) : carry;
-}
-
-/* Counts up to 2^digits steps, and gives for each vector what carries out of that many digits. */
-static void carry_out(Tile *t, int row, const Offsets *steps, int count, int digits, Node **carry)
-{
-    Coder *c = t->c;
-
-    if (digits == 0) {
-        Node *x = code_bitcast(c, input_word(t, row, steps), U8);
-
-        for (int j = 0; j < t->vectors; j++)
-            carry[j] = code_machine(c, MACHINE_XOR_BITS, x->type, x,
-                                    code_bitcast(c, tile_weights(t, steps, j), U8), NULL);
-        return;
-    }
-    int half = 1 << (digits - 1);
-    Node *second[MAX_TILE_VECTORS] = {0};
-
-    carry_out(t, row, steps, (int)min_i64(count, half), digits - 1, carry);
-    if (count > half)
-        carry_out(t, row, steps + half, count - half, digits - 1, second);
-    for (int j = 0; j < t->vectors; j++)
-        carry[j] = add_to_digit(c, t->digit[row][j][digits - 1], carry[j], second[j]);
-}
-
-static void multiply_carry_save(Tile *t, const Offsets *steps, int count)
-{
-    for (int i = 0; i < count; i += STEPS_PER_CARRY) {
-        for (int row = 0; row < t->rows; row++) {
-            Node *carry[MAX_TILE_VECTORS] = {0};
-
-            carry_out(t, row, steps + i, (int)min_i64(count - i, STEPS_PER_CARRY), MAX_DIGITS,
-                      carry);
-            for (int j = 0; j < t->vectors; j++)
-                add_to(t->c, t->partial[row][j], count_bits(t->c, carry[j]));
-        }
-    }
-}
-
-static void flush_carry_save(Tile *t)
-{
-    Coder *c = t->c;
-
-    for (int row = 0; row < t->rows; row++) {
-        for (int j = 0; j < t->vectors; j++) {
-            Node *carries = add_bytes_of_words(c, code_get(c, t->partial[row][j]));
-            Node *rest = code_number(c, t->p->method.partial_type, 0);
-
-            for (int digit = MAX_DIGITS - 1; digit >= 0; digit--)
-                rest = code_binary(c, OP_ADD, code_binary(c, OP_ADD, rest, rest),
-                                   count_bits(c, code_get(c, t->digit[row][j][digit])));
-            add_to(c, t->sum[row][j], code_with_number(c, OP_SHL, carries, MAX_DIGITS));
-            add_to(c, t->sum[row][j], add_bytes_of_words(c, rest));
-        }
-    }
-}
-
-const Arithmetic carry_save_arithmetic = {.name = "carry-save popcount",
-                                          .configure = configure_carry_save,
-                                          .pack = pack,
-                                          .multiply = multiply_carry_save,
-                                          .flush = flush_carry_save};

@@ -251,15 +251,11 @@ static void sweep_run(void *context, Index first, int64_t extent)
     const Stretch *s = context;
     Stretch run = {s->t, s->sweeps, s->level, offsets_at(s, first)};
     Tile *t = s->t;
-    Node *zero = code_number(t->c, t->p->method.partial_type, 0);
 
-    for (int row = 0; row < sum_rows(t); row++) {
-        for (int j = 0; j < t->vectors; j++) {
-            t->partial[row][j] = code_variable(t->c, zero);
-            for (int digit = 0; digit < t->p->method.digits; digit++)
-                t->digit[row][j][digit] = code_variable(t->c, zero);
-        }
-    }
+    for (int row = 0; row < sum_rows(t); row++)
+        for (int j = 0; j < t->vectors; j++)
+            t->partial[row][j] =
+                code_variable(t->c, code_number(t->c, t->p->method.partial_type, 0));
     sweep_trips(&run, extent);
     t->p->arithmetic->flush(t);
 }
