@@ -116,16 +116,20 @@ void code_keep_order(LoopBuilder *lb, int reach)
 
 void code_fence(LoopBuilder *lb, Node *const *variables, int count)
 {
+    if (lb->reach)
+        code_fence_always(lb, variables, count);
+}
+
+void code_fence_always(LoopBuilder *lb, Node *const *variables, int count)
+{
     Node fence = {.kind = NODE_FENCE};
     int used = 0;
 
-    if (!lb->reach)
-        return;
     for (int i = 0; i < count; i++) {
         Type type = variables[i]->type;
 
         if (used == COUNT_OF(fence.arg)) {
-            code_fence(lb, variables + i, count - i);
+            code_fence_always(lb, variables + i, count - i);
             break;
         }
         /* Only those can be named to every compiler in the same way. */

@@ -22,6 +22,8 @@ void code_keep_order(LoopBuilder *lb, int reach);
 /* Does nothing without code_keep_order(). What the variables hold is computed by then, and no
  * access moves across it, which bounds the registers in use. */
 void code_fence(LoopBuilder *lb, Node *const *variables, int count);
+/* The same, with or without code_keep_order(). */
+void code_fence_always(LoopBuilder *lb, Node *const *variables, int count);
 
 Buffer *code_parameter(LoopBuilder *lb, const char *name, DType dtype, int64_t count);
 /* On the stack, and unset at first. */

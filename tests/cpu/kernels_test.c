@@ -64,6 +64,8 @@ static const Choice choices[] = {
     {ROUTE_ARMV7, REAL, BIPOLAR, 40, 3, "signs"},
     {ROUTE_AARCH64, BIPOLAR, BIPOLAR, 80, 7, "popcount"},
     {ROUTE_ARMV7, BIPOLAR, BIPOLAR, 80, 7, "popcount"},
+    {ROUTE_AARCH64, TERNARY, BIPOLAR, 112, 3, "popcount"},
+    {ROUTE_ARMV7, TERNARY, BIPOLAR, 64, 3, "popcount"},
     {ROUTE_AARCH64, REAL, REAL, 11, 3, "multiply"},
     {ROUTE_ARMV7, REAL, REAL, 11, 3, "multiply"},
     {ROUTE_X86_V3, REAL, REAL, 35, 23, "winograd F(4,3)"},
@@ -457,8 +459,8 @@ typedef struct {
 
 /* The least possible are 3 (xor, count, add), and 8 for 3 shuffles. */
 static const InnerLoop inner_loops[] = {
-    {"armv7-neon", NULL, "vcnt.8", 4.1},
-    {"aarch64", NULL, "cnt", 3.8},
+    {"armv7-neon", NULL, "vcnt.8", 3.9},
+    {"aarch64", NULL, "cnt", 3.4},
     {"x86-64-v4", "+avx512vpopcntdq", "vpopcntd", 4.2},
     {"x86-64-v3", NULL, "vpshufb", 5},
 };
@@ -480,7 +482,7 @@ START_TEST(binary_inner_loops_are_short)
         opcode[strcspn(opcode, "\t")] = '\0';
         if (*line != '\t')
             length = count = 0;
-        length += *line == '\t' && *opcode != '.';
+        length += *line == '\t' && !strchr("./", *opcode); /* no directive or comment */
         count += !strcmp(opcode, bound->opcode);
         if (count &&
             (!strcmp(opcode, "bne") || !strcmp(opcode, "b.ne") || !strcmp(opcode, "jne"))) {

@@ -13,8 +13,6 @@ enum {
      * instructions, and the most for which a short loop is left out altogether. */
     UPDATES_PER_TRIP = 16,
     MAX_UNROLLED_UPDATES = 84,
-    /* The most sums and rows with which unrolled counts of bits were measured not to spill. */
-    ARMV7_BIT_REGISTERS = 10,
     /* On a microcontroller, where a trip costs about six instructions more: how many it should
      * have, for speed and for size. */
     FAST_TRIP_INSTRUCTIONS = 200,
@@ -42,7 +40,7 @@ Node *tile_x(const Tile *t, Index at, int vector)
     return code_load(t->lb, type, t->x_buffer, index_offset(at, vector * t->p->micro.lanes));
 }
 
-Node *tile_weights(const Tile *t, const StepOffsets *step, int vector)
+static Index weights_index(const Tile *t, const StepOffsets *step, int vector)
 {
     const Contraction *p = t->p;
     Type type = p->micro.weight_type;
@@ -50,9 +48,23 @@ Node *tile_weights(const Tile *t, const StepOffsets *step, int vector)
     int64_t steps = plane_steps(p) * plane_passes(&p->micro, &p->micro.w_encoding);
     Index at = index_step(t->w, step->w, p->packed ? block * type.lanes : 1);
 
-    at = index_offset(at, ((vector - within) * steps + within) * type.lanes);
+    return index_offset(at, ((vector - within) * steps + within) * type.lanes);
+}
+
+Node *tile_weights(const Tile *t, const StepOffsets *step, int vector)
+{
+    Type type = t->p->micro.weight_type;
+
     type.lanes = type.lanes / t->p->micro.lanes * tile_lanes(t, vector);
-    return code_load(t->lb, type, t->w_buffer, at);
+    return code_load(t->lb, type, t->w_buffer, weights_index(t, step, vector));
+}
+
+Node *tile_weight_pair(const Tile *t, const StepOffsets *step, int first)
+{
+    Type type = t->p->micro.weight_type;
+
+    type.lanes *= 2;
+    return code_load(t->lb, type, t->w_buffer, weights_index(t, step, first));
 }
 
 int64_t storage_step(const NestOperand *operand, const Storage *storage, int loop)
@@ -202,13 +214,8 @@ static int even_strip(int64_t extent, int most, int unit)
 /* For ARMv7, LLVM overlaps the steps of a trip, which takes registers for each row. */
 static bool spills_if_unrolled(const Tile *t)
 {
-    int sums = t->rows * t->vectors;
-
-    if (t->p->target->isa != ISA_ARMV7 || !is_neon(t->p->target))
-        return false;
-    if (t->p->arithmetic == &popcount_arithmetic)
-        return sums + t->rows > ARMV7_BIT_REGISTERS;
-    return t->rows > 2 && sums > BUSY_ACCUMULATORS;
+    return t->p->target->isa == ISA_ARMV7 && !t->p->micro.held_steps && t->rows > 2 &&
+           t->rows * t->vectors > BUSY_ACCUMULATORS;
 }
 
 static int steps_per_trip(const Tile *t, int64_t extent)

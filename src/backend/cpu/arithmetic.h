@@ -85,6 +85,7 @@ extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, do
     scalar_arithmetic, unsigned_arithmetic, widened_arithmetic, widened_block_arithmetic,
     widened_window_arithmetic, field_dot_arithmetic, masked_dot_arithmetic, field_panel_arithmetic,
     across_field_arithmetic, group_dot_arithmetic, across_arithmetic, across_panel_arithmetic;
+extern const Arithmetic neon_popcount_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);
@@ -92,6 +93,9 @@ bool has_depth(const Contraction *p, int depth);
 bool configure_planes(const Contraction *p, MicroKernel *m);
 /* Bit i is set where weight i of the lane is above the block's plane. */
 uint32_t plane_bits(const MicroKernel *m, const WeightBlock *block, int lane);
+
+/* The `pack` of those whose lanes each take a word of bits. */
+void pack_plane_words(const MicroKernel *m, const WeightBlock *block, void *vector);
 
 /* The least and the greatest element of x and its padding. */
 Levels padded_levels(const Contraction *p);
@@ -125,5 +129,7 @@ void multiply_window(Tile *t, const StepOffsets *steps, int count);
 int tile_lanes(const Tile *t, int vector);
 Node *tile_x(const Tile *t, Index at, int vector);
 Node *tile_weights(const Tile *t, const StepOffsets *step, int vector);
+/* Two whole vectors of packed weights, in one load. */
+Node *tile_weight_pair(const Tile *t, const StepOffsets *step, int first);
 
 #endif

@@ -23,6 +23,7 @@ static Planner plan_dot_product;
 static const Algorithm algorithms[] = {
     {"lookup", GIVEN_COLUMNS, plan_tiles, generate_tiles, &lookup_arithmetic, 0},
     {"popcount", GIVEN_COLUMNS, plan_tiles, generate_tiles, &popcount_arithmetic, 0},
+    {"popcount", GIVEN_COLUMNS, plan_tiles, generate_tiles, &neon_popcount_arithmetic, 0},
     {"dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &dot_arithmetic, 0},
     {"narrow dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &narrow_arithmetic, 0},
     {"dual multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &panel_arithmetic, 0},

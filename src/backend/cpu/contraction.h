@@ -59,6 +59,7 @@ typedef struct {
     int unroll;         /* steps that are best taken together */
     int run_lanes;      /* if its weights are not in the order of columns: how many mix */
     int rows_at_once;   /* rows that one instruction serves */
+    int held_steps;     /* unless 0, each row keeps so many of x in registers, and w passes */
     bool merges_planes; /* whether a step takes all planes of both operands, and not one of each */
     bool chainable;     /* whether a small tile gains from several accumulators for each result */
     bool narrowable;    /* whether the last vector may have fewer lanes */

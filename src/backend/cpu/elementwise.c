@@ -39,6 +39,10 @@ static int lanes_along(const Kernel *k, const Value *v, const Storage *to, int a
                  k->target->isa == ISA_X86 && !l->plan.options->prefer_small &&
                  !to->encoding.planes && to->shape.rank && to->shape.dim[axis] >= 4 * lanes;
 
+    /* NEON packs four bytes of bits in as many rounds as two. */
+    if (to->encoding.planes && is_neon(k->target) && lanes > 1 && !l->plan.options->prefer_small &&
+        l->plan.of[v->id].operations <= MOST_SHORT_OPERATIONS)
+        pairs = to->shape.rank && to->shape.dim[axis] >= 2 * lanes;
     return pairs && 2 * lanes <= MAX_LANES ? 2 * lanes : lanes;
 }
 

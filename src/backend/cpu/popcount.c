@@ -8,10 +8,8 @@
 
 /* Beyond this many pairs of planes, even one multiplication for each byte is faster. */
 enum { MAX_PLANE_PAIRS = 16 };
-/* A byte gains at most 8 a step, and 31 * 8 < 256; a halfword gains 16, and 4095 * 16 < 65536. */
-enum { STEPS_IN_A_BYTE = 31, STEPS_IN_A_HALFWORD = 4095 };
-/* With more, LLVM interleaves the steps until ARMv7's registers spill. */
-enum { NEON_STEPS_PER_TRIP = 4 };
+/* A byte gains at most 8 a step, and 31 * 8 < 256. */
+enum { STEPS_IN_A_BYTE = 31 };
 
 /* NEON adds pairs of byte counts into halfwords in one instruction. */
 int plane_unit(const Target *target)
@@ -96,13 +94,7 @@ static bool configure(const Contraction *p, MicroKernel *m)
     m->spare_registers = 3;
     m->cycles = 0.9;
     m->instruction = "popcount";
-    if (is_neon(target)) {
-        m->partial_type = m->weight_type;
-        m->flush_interval = STEPS_IN_A_HALFWORD;
-        m->cycles = 1.5;
-        m->spare_registers = target->isa == ISA_AARCH64 ? 9 : 4;
-        m->unroll = p->options->prefer_small ? 1 : NEON_STEPS_PER_TRIP;
-    } else if (is_scalar_microcontroller(target)) {
+    if (is_scalar_microcontroller(target)) {
         m->cycles = target->word_popcount ? 3 : 13;
         m->row_cycles = 1;
     } else if (m->lanes == 1) {
@@ -114,10 +106,10 @@ static bool configure(const Contraction *p, MicroKernel *m)
         m->spare_registers = 6;
         m->cycles = 2.2;
     }
-    return configure_planes(p, m);
+    return !is_neon(target) && configure_planes(p, m);
 }
 
-static void pack(const MicroKernel *m, const WeightBlock *block, void *vector)
+void pack_plane_words(const MicroKernel *m, const WeightBlock *block, void *vector)
 {
     size_t bytes = (size_t)m->depth / 8;
 
@@ -140,12 +132,7 @@ static void count_differences(const Tile *t, Node *acc, Node *x, Node *w)
     Node *differences = code_machine(lb, MACHINE_XOR_BITS, x->type, x, w, NULL);
     Node *counts = code_machine(lb, MACHINE_POPCOUNT, x->type, differences, NULL, NULL);
 
-    if (m->flush_interval && m->partial_type.dtype == U16)
-        code_set(
-            lb, acc,
-            code_machine(lb, MACHINE_ADD_PAIRS, m->partial_type, code_get(lb, acc), counts, NULL));
-    else
-        code_update(lb, OP_ADD, acc, counts);
+    code_update(lb, OP_ADD, acc, counts);
     if (m->lanes > 1)
         code_fence(lb, &acc, 1);
 }
@@ -170,16 +157,14 @@ static Node *add_halves(LoopBuilder *lb, Node *words, int bits, double mask)
 static void flush(Tile *t, int row, int vector)
 {
     LoopBuilder *lb = t->lb;
-    Node *counts = code_get(lb, t->partial[row][vector]);
+    Node *counts = code_bitcast(lb, code_get(lb, t->partial[row][vector]), U32);
 
-    if (counts->type.dtype == U8)
-        counts = add_halves(lb, add_halves(lb, code_bitcast(lb, counts, U32), 8, 0x00ff00ff), 16,
-                            0xffff);
-    code_update(lb, OP_ADD, t->acc[row][vector], code_cast(lb, counts, U32));
+    code_update(lb, OP_ADD, t->acc[row][vector],
+                add_halves(lb, add_halves(lb, counts, 8, 0x00ff00ff), 16, 0xffff));
 }
 
 const Arithmetic popcount_arithmetic = {.configure = configure,
-                                        .pack = pack,
+                                        .pack = pack_plane_words,
                                         .load_x = load_x,
                                         .update = count_differences,
                                         .flush = flush};

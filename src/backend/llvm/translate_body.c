@@ -112,9 +112,12 @@ static LLVMValueRef aligned(Translator *t, LLVMValueRef access, const Address *a
 static LLVMValueRef load(Translator *t, Type type, const Address *address)
 {
     Type stored = {type.dtype == BOOL ? U8 : type.dtype, type.lanes};
-    LLVMValueRef x = LLVMBuildLoad2(t->builder, value_type(t, stored), pointer_to(t, address), "");
+    LLVMValueRef pointer = pointer_to(t, address);
+    LLVMValueRef x =
+        is_paired_load(t, stored, address)
+            ? paired_load(t, stored, pointer)
+            : aligned(t, LLVMBuildLoad2(t->builder, value_type(t, stored), pointer, ""), address);
 
-    aligned(t, x, address);
     return type.dtype == BOOL ? LLVMBuildICmp(t->builder, LLVMIntNE, x, integer_like(x, 0), "") : x;
 }
 
@@ -314,6 +317,8 @@ static LLVMValueRef translate_node(Translator *t, const Node *node, const LLVMVa
     case NODE_MACHINE:
         return translate_machine_op(t, node, args);
     case NODE_SHUFFLE:
+        if (is_replicating_load(t, node))
+            return replicating_load(t, node, pointer_to(t, node->arg[0]->address));
         return shuffle(t, args[0], args[1], node->picks, node->type.lanes);
     case NODE_GET:
         return LLVMBuildLoad2(t->builder, value_type(t, node->type), args[0], "");

@@ -98,6 +98,13 @@ LLVMValueRef float_extremum(Translator *t, Type type, bool greater, bool total, 
 /* translate_helium.c */
 LLVMValueRef translate_helium_op(Translator *t, const Node *node, const LLVMValueRef *args);
 
+/* translate_neon.c */
+bool is_paired_load(const Translator *t, Type type, const Address *address);
+LLVMValueRef paired_load(Translator *t, Type type, LLVMValueRef pointer);
+/* Whether a shuffle gives each element that was just loaded a register of its own. */
+bool is_replicating_load(const Translator *t, const Node *shuffle);
+LLVMValueRef replicating_load(Translator *t, const Node *shuffle, LLVMValueRef pointer);
+
 /* translate_machine.c */
 LLVMValueRef translate_machine_op(Translator *t, const Node *node, const LLVMValueRef *args);
 
