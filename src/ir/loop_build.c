@@ -134,7 +134,7 @@ void code_fence_always(LoopBuilder *lb, Node *const *variables, int count)
         }
         /* Only those can be named to every compiler in the same way. */
         if ((dtype_is_integer(type.dtype) && type.lanes == 1 && type_bytes(type) <= 4) ||
-            (type.lanes > 1 && type_bytes(type) == 16 && dtype_size(type.dtype) <= 4))
+            (type.lanes > 1 && type_bytes(type) % 16 == 0 && dtype_size(type.dtype) <= 4))
             fence.arg[used++] = code_get(lb, variables[i]);
     }
     append_node(lb, fence);

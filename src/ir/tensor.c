@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Compiled code runs on tensors, and is faster where no vector straddles two cache lines. */
-enum { CACHE_LINE_BYTES = 64, MIN_ALIGNED_ELEMENTS = 1024 };
+enum { MIN_ALIGNED_ELEMENTS = 1024 };
 
 Tensor *tensor_adopt(DType dtype, Shape shape, void *data)
 {

@@ -6,6 +6,8 @@
 #include "ir/shape.h"
 #include "support/memory.h"
 
+enum { CACHE_LINE_BYTES = 64 };
+
 typedef struct Tensor {
     DType dtype;
     Shape shape;

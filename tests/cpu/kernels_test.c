@@ -482,7 +482,7 @@ START_TEST(binary_inner_loops_are_short)
         opcode[strcspn(opcode, "\t")] = '\0';
         if (*line != '\t')
             length = count = 0;
-        length += *line == '\t' && !strchr("./", *opcode); /* no directive or comment */
+        length += *line == '\t' && !strchr("./#@", *opcode); /* no directive or comment */
         count += !strcmp(opcode, bound->opcode);
         if (count &&
             (!strcmp(opcode, "bne") || !strcmp(opcode, "b.ne") || !strcmp(opcode, "jne"))) {

@@ -5,7 +5,6 @@
 #include <math.h>
 
 enum {
-    CACHE_LINE_BYTES = 64,
     /* Independent accumulators that keep two multiply-add units of four cycles busy. */
     BUSY_ACCUMULATORS = 8,
     MAX_CHAINS = 4,
@@ -92,19 +91,24 @@ static bool rereads(const Contraction *p, int loop)
            p->x.access->step[loop] && operand_step(&p->x, p->row_axis[0], axis);
 }
 
+/* By this the loops are sorted, from the outermost. */
+static int64_t loop_rank(const Contraction *p, const Storage *x, int loop)
+{
+    return loop == p->clipped_loop ? INT64_MAX : llabs(storage_step(&p->x, x, loop));
+}
+
 LoopOrder order_loops(const Contraction *p, const Storage *x)
 {
     bool deep = p->micro.depth > 1 && !p->micro.has_panel;
     LoopOrder order = {0};
 
     for (int loop = p->value->shape.rank; loop < loop_count(p->value); loop++) {
-        int64_t stride = llabs(storage_step(&p->x, x, loop));
         int i = order.count;
 
         if (loop_extent(p->value, loop) == 1 || loop_size(p->value, loop).open ||
             (deep && loop == p->depth_loop))
             continue;
-        for (; i > 0 && llabs(storage_step(&p->x, x, order.loop[i - 1])) < stride; i--)
+        for (; i > 0 && loop_rank(p, x, order.loop[i - 1]) < loop_rank(p, x, loop); i--)
             order.loop[i] = order.loop[i - 1];
         order.loop[i] = loop;
         order.count++;
@@ -137,7 +141,9 @@ Walk merge_loops(const Contraction *p, const LoopOrder *order, const Storage *x,
         int64_t x_stride = storage_step(&p->x, x, loop) * depth;
 
         steps /= extent;
-        walk_add(&loops, (WalkLoop){extent, {x_stride, w ? storage_step(&p->w, w, loop) : steps}});
+        if (loop == NO_AXIS || loop != p->clipped_loop)
+            walk_add(&loops,
+                     (WalkLoop){extent, {x_stride, w ? storage_step(&p->w, w, loop) : steps}});
     }
     loops.outer[loops.depth++] = loops.row;
     return loops;
@@ -285,25 +291,23 @@ static void accumulate(Tile *t, int level, StepOffsets origin, int64_t extent)
                        inner);
 }
 
-static void accumulate_open(Tile *t, int level, StepOffsets origin)
-{
-    if (level == t->open_count) {
-        accumulate(t, 0, origin, t->loops->outer[0].extent);
-        return;
-    }
-
-    const WalkLoop *loop = &t->open[level].loop;
-    Index trip = code_for_count(t->lb, t->open[level].count, loop->extent);
-
-    accumulate_open(t, level + 1,
-                    (StepOffsets){index_step(origin.x, trip, loop->stride[0]),
-                                  index_step(origin.w, trip, loop->stride[1])});
-    code_close(t->lb);
-}
-
 static int accumulator_rows(const Tile *t)
 {
     return (int)round_up(t->rows, t->p->micro.rows_at_once) * t->chains;
+}
+
+static void begin_partial_sums(Tile *t)
+{
+    for (int row = 0; row < accumulator_rows(t); row++)
+        for (int j = 0; j < t->sums; j++)
+            t->partial[row][j] = code_accumulator(t->lb, t->p->micro.partial_type);
+}
+
+static void flush_partial_sums(Tile *t)
+{
+    for (int row = 0; row < t->rows; row += t->p->micro.rows_at_once)
+        for (int j = 0; j < t->vectors; j++)
+            t->p->arithmetic->flush(t, row, j);
 }
 
 /* Cuts the outermost loop that allows it into even strips, each followed by a flush. */
@@ -322,13 +326,9 @@ static void accumulate_and_flush(Tile *t, int level, StepOffsets origin)
     if (extent > most)
         length = round_up(ceil_div(extent, ceil_div(extent, most - most % unit)), unit);
     FOR_EACH_STRIP (strip, t->lb, extent, (int)length) {
-        for (int row = 0; row < accumulator_rows(t); row++)
-            for (int j = 0; j < t->sums; j++)
-                t->partial[row][j] = code_accumulator(t->lb, m->partial_type);
+        begin_partial_sums(t);
         accumulate(t, level, advance(t, level, &origin, strip.first), strip.size);
-        for (int row = 0; row < t->rows; row += m->rows_at_once)
-            for (int j = 0; j < t->vectors; j++)
-                t->p->arithmetic->flush(t, row, j);
+        flush_partial_sums(t);
     }
 }
 
@@ -344,24 +344,60 @@ static void accumulate_at_once(Tile *t)
     t->p->arithmetic->multiply(t, steps, count);
 }
 
-void accumulate_steps(Tile *t)
+StepOffsets enter_open_loops(const Tile *t)
 {
-    accumulate_open(t, 0, (StepOffsets){0});
+    StepOffsets origin = t->origin;
+
+    for (const OpenLoop *open = t->open; open < t->open + t->open_count; open++) {
+        Index trip = code_for_count(t->lb, open->count, open->loop.extent);
+
+        if (open->first)
+            trip = code_atom(
+                t->lb, code_binary(t->lb, OP_ADD, open->first, code_index_value(t->lb, I32, trip)),
+                0, open->loop.extent - 1);
+        origin.x = index_step(origin.x, trip, open->loop.stride[0]);
+        origin.w = index_step(origin.w, trip, open->loop.stride[1]);
+    }
+    return origin;
 }
 
-static void accumulate_distinct_planes(Tile *t)
+static int64_t most_steps(const Tile *t)
+{
+    int64_t steps = steps_inside(t, -1);
+
+    for (int i = 0; i < t->open_count; i++)
+        steps *= t->open[i].loop.extent;
+    return steps;
+}
+
+void accumulate_steps(Tile *t)
+{
+    int depth = code_depth(t->lb);
+
+    accumulate(t, 0, enter_open_loops(t), t->loops->outer[0].extent);
+    code_close_to(t->lb, depth);
+}
+
+static void accumulate_partial_sums(Tile *t)
+{
+    int depth = code_depth(t->lb);
+
+    if (most_steps(t) <= t->p->micro.flush_interval) {
+        begin_partial_sums(t);
+        accumulate_steps(t);
+        flush_partial_sums(t);
+        return;
+    }
+    accumulate_and_flush(t, 0, enter_open_loops(t));
+    code_close_to(t->lb, depth);
+}
+
+/* One plane stands for two that are equal. */
+static void double_single_plane(Tile *t)
 {
     LoopBuilder *lb = t->lb;
-    int depth = code_depth(lb);
-    StepOffsets origin = {.x = index_scale(code_for_count(lb, t->planes, 2), t->plane_stride)};
-
-    if (t->p->micro.flush_interval)
-        accumulate_and_flush(t, 0, origin);
-    else
-        accumulate_open(t, 0, origin);
-    code_close_to(lb, depth);
-
     Node *doublings = code_binary(lb, OP_SUB, code_number(lb, t->planes->type, 2), t->planes);
+
     for (int row = 0; row < t->rows; row++)
         for (int j = 0; j < t->sums; j++)
             code_update(lb, OP_SHL, t->acc[row][j],
@@ -385,13 +421,19 @@ void accumulate_tile(Tile *t)
                     : code_accumulator(lb, (Type){m->accumulator_type.dtype, tile_lanes(t, j)});
     if (m->whole_window)
         accumulate_at_once(t);
-    else if (t->planes)
-        accumulate_distinct_planes(t);
     else if (m->flush_interval)
-        accumulate_and_flush(t, 0, (StepOffsets){0});
+        accumulate_partial_sums(t);
     else
         (t->p->arithmetic->accumulate ? t->p->arithmetic->accumulate : accumulate_steps)(t);
     for (int row = t->rows; row < t->rows * t->chains; row++)
         for (int j = 0; j < t->vectors; j++)
             code_update(lb, OP_ADD, t->acc[row % t->rows][j], code_get(lb, t->acc[row][j]));
+}
+
+void finish_tile(Tile *t)
+{
+    if (t->p->arithmetic->finish)
+        t->p->arithmetic->finish(t);
+    if (t->planes)
+        double_single_plane(t);
 }

@@ -9,8 +9,11 @@ LoopOrder order_loops(const Contraction *p, const Storage *x);
 /* Those loops and the ones over planes, merged where they continue each other, all in `outer`. `w`
  * is NULL for packed weights. */
 Walk merge_loops(const Contraction *p, const LoopOrder *order, const Storage *x, const Storage *w);
-/* Leaves the tile's products in the accumulators acc[row][vector]. */
+/* These two leave the tile's products in the accumulators acc[row][vector]. */
 void accumulate_tile(Tile *t);
+void finish_tile(Tile *t);
+/* The caller closes them. */
+StepOffsets enter_open_loops(const Tile *t);
 /* One pass of the arithmetic over all steps. */
 void accumulate_steps(Tile *t);
 

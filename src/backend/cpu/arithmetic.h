@@ -14,7 +14,7 @@ typedef struct {
 
 /* A reduced loop whose count is known only at run time. Its extent is the bound. */
 typedef struct {
-    Node *count;
+    Node *first, *count; /* NULL is a first trip of 0 */
     WalkLoop loop;
 } OpenLoop;
 
@@ -25,13 +25,12 @@ typedef struct {
     int sums;          /* the accumulators of a row */
     int chains;        /* of dependent additions: row r has the accumulators r, r + rows, ... */
     const Walk *loops; /* the reduced ones, with strides as in StepOffsets */
-    OpenLoop open[MAX_RANK]; /* more of them, which go around those */
+    OpenLoop open[MAX_RANK + 1]; /* more of them, which go around those */
     int open_count;
+    StepOffsets origin; /* of all those loops */
     Buffer *x_buffer, *w_buffer, *table;
     Index x[MAX_TILE_ROWS], w;
-    /* With rare zeros: how many planes of x to pass over, and how far apart they are. */
-    Node *planes;
-    int64_t plane_stride;
+    Node *planes; /* with rare zeros: how many of x's an open loop passes over */
     /* With a panel: where each term of a row lies in x, in the panel's order. */
     Buffer *panel;
     const int64_t *term_offsets;
@@ -54,6 +53,8 @@ typedef struct {
     int64_t vector;               /* among all of the batch */
     int columns;                  /* the lanes that exist */
     int64_t first, column_stride; /* where they lie among the layer's weights */
+    int64_t *excess; /* by lane: takes what a pass over these weights adds to the sum beside their
+                        products */
 } WeightBlock;
 
 struct Arithmetic {
@@ -75,6 +76,8 @@ struct Arithmetic {
     /* Optional: fills the accumulators of a tile one vector wide, by passes of accumulate_steps().
      */
     void (*accumulate)(Tile *t);
+    /* Optional: the last work on the accumulators. */
+    void (*finish)(Tile *t);
     /* Optional: adds a call that makes what `multiply` reads in place of x, and gives a table. */
     Region *(*prepare)(Lowering *l, const Contraction *p, const Storage *x, Region **table);
     bool prepares_open_rows; /* whether that call follows open sizes, or has no need to */

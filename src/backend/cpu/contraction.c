@@ -64,6 +64,16 @@ int64_t plane_steps(const Contraction *p)
     return p->terms / p->channels * ceil_div(p->channels, p->micro.depth);
 }
 
+DType sum_dtype(const Contraction *p)
+{
+    if (p->micro.accumulator_type.dtype != U16)
+        return p->value->dtype;
+
+    Levels x = padded_levels(p), w = p->w_levels;
+    int64_t most = p->terms * max_i64(-x.min, x.max) * max_i64(-w.min, w.max);
+    return most << p->micro.shift <= INT16_MAX ? I16 : I32;
+}
+
 int plane_passes(const MicroKernel *m, const Encoding *encoding)
 {
     return encoding->planes && !m->merges_planes ? encoding->planes : 1;
@@ -87,26 +97,6 @@ static bool is_row_axis(const Contraction *p, int axis)
 bool is_batch_axis(const Contraction *p, int axis)
 {
     return axis != p->column_axis && !is_row_axis(p, axis);
-}
-
-bool window_loops(const Value *v, const NestOperand *x, int axis, int *sliding, int *tap)
-{
-    *sliding = *tap = NO_AXIS;
-    for (int loop = 0; loop < loop_count(v); loop++) {
-        int *role = loop < v->shape.rank ? sliding : tap;
-
-        if (!operand_step(x, loop, axis))
-            continue;
-        if (*role != NO_AXIS)
-            return false;
-        *role = loop;
-    }
-    return true;
-}
-
-bool is_padded(const NestOperand *operand, int axis)
-{
-    return operand->padding && (operand->padding->before[axis] || operand->padding->after[axis]);
 }
 
 bool has_depth(const Contraction *p, int depth)
@@ -383,6 +373,7 @@ Contraction *plan_contraction(Plan *plan, const Value *v)
                      .options = plan->options,
                      .target = plan->options->target,
                      .column_axis = NO_AXIS,
+                     .clipped_loop = NO_AXIS,
                      .terms = shape_count(v->nest->reduced)};
 
     p = p.target->lead ? plan_for_level(plan, p) : cheapest(plan, p);

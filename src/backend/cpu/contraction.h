@@ -11,8 +11,8 @@
 #include "backend/cpu/plan.h"
 
 enum { MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 12, MAX_UNROLL = 27, NO_AXIS = -1 };
-/* So much stays in the second cache. */
-enum { CACHED_BYTES = 256 << 10 };
+/* So many weights stay in the first cache while all rows pass, and so much in the second. */
+enum { NEAR_BYTES = 24 << 10, CACHED_BYTES = 256 << 10 };
 
 /* With -Os, a kernel that has an alternative takes about this much scratch space at most. */
 enum { MAX_SMALL_SCRATCH = 2048 };
@@ -80,7 +80,8 @@ typedef struct {
     /* The true sum is (factor * sum + constant + per_weight * the column's weights) >> shift. */
     int64_t factor, constant, per_weight;
     int shift;
-    bool scaled; /* or, for floats, the sum times the column's magnitude */
+    bool has_excess; /* where `sum` is first less the excess that packing the weights finds */
+    bool scaled;     /* or, for floats, the sum times the column's magnitude */
 } MicroKernel;
 
 struct Contraction {
@@ -102,6 +103,9 @@ struct Contraction {
     int row_axis[2];      /* the innermost two, or NO_AXIS */
     /* The reduced loop that alone walks an axis of x, element by element; x's channels. */
     int depth_loop, depth_axis;
+    /* A reduced loop over a window that leaves out its trips in the padding, or NO_AXIS. */
+    int clipped_loop;
+    bool takes_taps_in_turn; /* that loop goes around several tiles, to keep its weights near */
     int64_t batches, rows, columns; /* each of all such axes */
     int64_t terms, channels;        /* of all reduced loops, and of the depth loop */
 
@@ -124,6 +128,8 @@ Contraction *plan_contraction(Plan *plan, const Value *v);
 int64_t packed_vectors(const Contraction *p);
 /* The steps of one pass over the reduced loops. */
 int64_t plane_steps(const Contraction *p);
+/* In which the true sum is worked out, and its adjustments are stored. */
+DType sum_dtype(const Contraction *p);
 /* How often the steps pass over an operand in that encoding. */
 int plane_passes(const MicroKernel *m, const Encoding *encoding);
 /* 1 for NO_AXIS. */
@@ -131,9 +137,18 @@ int64_t extent_or_one(const Contraction *p, int loop);
 Size size_or_one(const Contraction *p, int loop);
 /* Whether w walks this axis of the result, though it is not the columns. */
 bool is_batch_axis(const Contraction *p, int axis);
+
+/* windows.c */
 /* The loops that walk an axis of x: one of the result and one reduced, or NO_AXIS. False if there
  * are more. */
 bool window_loops(const Value *v, const NestOperand *x, int axis, int *sliding, int *tap);
+typedef struct {
+    int64_t first, count;
+} TapRange;
+/* The taps along an axis of x that lie outside its padding, for the window at that position. */
+TapRange taps_inside(const Contraction *p, int axis, int64_t position);
+/* Chooses the clipped loop of planned tiles. Returns the share of the steps that is left. */
+double clip_windows(Contraction *p);
 
 /* zeros.c: x as it is staged. Its padding may then need the adjustments to make up for it. */
 NestOperand without_zero_padding(const Contraction *p);

@@ -177,7 +177,14 @@ static Node *reaches_step(const Frame *f, const Value *threshold, Node *x, Index
 
     p.lanes = lanes_vary(threshold->shape, &p) ? p.lanes : 1;
     p.at[threshold->shape.rank] = step;
-    return apply(f->k, OP_LE, steps->dtype, (Node *[]){evaluate(f->k, steps, &p), x});
+
+    Node *bound = evaluate(f->k, steps, &p);
+    /* Sums that a kernel has worked out in 16 bits take half as many vectors to compare. */
+    if (x->kind == NODE_OP && x->op == OP_CAST && x->type.dtype == I32 &&
+        x->arg[0]->type.dtype == I16 &&
+        levels_within(f->k->lowering->plan.levels[steps->id], INT16_MIN, INT16_MAX))
+        return apply(f->k, OP_LE, I16, (Node *[]){code_cast(f->k->lb, bound, I16), x->arg[0]});
+    return apply(f->k, OP_LE, steps->dtype, (Node *[]){bound, x});
 }
 
 static Node *evaluate_threshold(const Frame *f, const Value *v)

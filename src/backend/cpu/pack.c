@@ -82,21 +82,26 @@ bool weights_are_signs(const Contraction *p)
     return true;
 }
 
-static bool in_padding(const Contraction *p, const Border *b, int64_t position, int64_t tap)
+static void classify_windows(const Contraction *p, Border *b)
 {
-    int64_t at = p->x.access->start[b->axis] - p->x.padding->before[b->axis];
+    int64_t positions = extent_or_one(p, b->sliding);
+    TapRange last = {0};
 
-    at += b->sliding == NO_AXIS ? 0 : position * p->x.access->step[b->sliding];
-    at += b->tap == NO_AXIS ? 0 : tap * p->x.access->step[b->tap];
-    return at < 0 || at >= p->x.value->shape.dim[b->axis];
-}
+    b->class_of = tensor_new(I32, SHAPE(positions));
+    if (b->tap != NO_AXIS && b->tap == p->clipped_loop)
+        b->taps = tensor_new(I32, SHAPE(positions, 2));
+    for (int64_t i = 0; i < positions; i++) {
+        TapRange taps = taps_inside(p, b->axis, i);
 
-static bool overlap_alike(const Contraction *p, const Border *b, int64_t one, int64_t other)
-{
-    for (int64_t tap = 0; tap < extent_or_one(p, b->tap); tap++)
-        if (in_padding(p, b, one, tap) != in_padding(p, b, other, tap))
-            return false;
-    return true;
+        if (i == 0 || taps.first != last.first || taps.count != last.count)
+            LIST_PUSH(b->classes, taps);
+        last = taps;
+        tensor_set(b->class_of, i, (Scalar){.i = b->classes.count - 1});
+        if (b->taps) {
+            tensor_set(b->taps, 2 * i, (Scalar){.i = taps.first});
+            tensor_set(b->taps, 2 * i + 1, (Scalar){.i = taps.count});
+        }
+    }
 }
 
 static void find_borders(WeightPacker *k)
@@ -104,36 +109,41 @@ static void find_borders(WeightPacker *k)
     const Contraction *p = k->p;
 
     for (int axis = 0; axis < p->x.value->shape.rank; axis++) {
-        if (!is_padded(&p->x, axis))
+        bool is_clipped = p->clipped_loop != NO_AXIS && operand_step(&p->x, p->clipped_loop, axis);
+
+        if (!is_clipped && !(k->missing_fill && is_padded(&p->x, axis)))
             continue;
 
         Border *b = &k->out->border[k->out->border_count++];
         b->axis = axis;
         window_loops(p->value, &p->x, axis, &b->sliding, &b->tap);
-        b->class_of = tensor_new(I32, SHAPE(extent_or_one(p, b->sliding)));
-        for (int64_t i = 0; i < tensor_count(b->class_of); i++) {
-            if (i == 0 || !overlap_alike(p, b, i - 1, i))
-                LIST_PUSH(b->examples, i);
-            tensor_set(b->class_of, i, (Scalar){.i = b->examples.count - 1});
-        }
-        k->classes *= b->examples.count;
+        classify_windows(p, b);
+        k->classes *= b->classes.count;
     }
 }
 
-/* Whether the windows of a combination of classes have the current tap in the padding. */
-static bool class_is_padded(const WeightPacker *k, int64_t class)
+typedef enum { TAP_INSIDE, TAP_IN_PADDING, TAP_CLIPPED } TapPlace;
+
+/* Where the windows of a combination of classes have the current tap. */
+static TapPlace place_of_tap(const WeightPacker *k, int64_t class)
 {
+    TapPlace place = TAP_INSIDE;
+
     for (int i = k->out->border_count - 1; i >= 0; i--) {
         const Border *b = &k->out->border[i];
+        TapRange inside = b->classes.at[class % b->classes.count];
         int64_t counter = 0;
 
         for (int j = 0; j < k->taps.depth; j++)
             counter = k->order->loop[j] == b->tap ? k->taps.index[j] : counter;
-        if (in_padding(k->p, b, b->examples.at[class % b->examples.count], counter))
-            return true;
-        class /= b->examples.count;
+        if (counter < inside.first || counter >= inside.first + inside.count) {
+            if (b->taps)
+                return TAP_CLIPPED;
+            place = TAP_IN_PADDING;
+        }
+        class /= b->classes.count;
     }
-    return false;
+    return place;
 }
 
 static void gather_block(const WeightPacker *k, int64_t first, int64_t channel, int lanes,
@@ -159,20 +169,27 @@ static void gather_block(const WeightPacker *k, int64_t first, int64_t channel, 
     }
 }
 
-/* `sums` has each column's weights at one tap. Sums wrap here just as they do at run time. */
-static void adjust_for_tap(const WeightPacker *k, int64_t column, const int64_t *sums)
+/* `sums` and `excess` are those of each column's weights at one tap. Sums wrap here just as they do
+ * at run time. */
+static void adjust_for_tap(const WeightPacker *k, int64_t column, const int64_t *sums,
+                           const int64_t *excess)
 {
     const MicroKernel *m = &k->p->micro;
     int64_t class_size = tensor_count(k->out->adjustments) / k->classes;
+    int64_t share = m->constant / k->p->terms * k->channels;
+    int passes = plane_passes(m, &m->x_encoding);
 
     for (int64_t class = 0; class < k->classes; class ++) {
         uint32_t *entry = (uint32_t *)k->out->adjustments->data + class * class_size + column;
-        int64_t factor = m->per_weight;
+        TapPlace place = place_of_tap(k, class);
+        int64_t factor =
+            m->per_weight + (place == TAP_IN_PADDING) * k->missing_fill * (1 << m->shift);
 
-        if (class_is_padded(k, class))
-            factor += k->missing_fill * (1 << m->shift);
         for (int lane = 0; lane < m->lanes; lane++)
-            entry[lane] += (uint32_t)(factor * sums[lane]);
+            entry[lane] +=
+                (uint32_t)(place == TAP_CLIPPED
+                               ? k->p->x.fill.i * (1 << m->shift) * sums[lane] - share
+                               : factor * sums[lane] - passes * m->factor * excess[lane]);
     }
 }
 
@@ -206,7 +223,7 @@ static void pack_vector(WeightPacker *k, int64_t batch, int64_t origin, int64_t 
         tensor_set_double(out->adjustments, column + lane,
                           column_scale(k->p, origin + lane * k->column_stride));
     do {
-        int64_t sums[MAX_LANES] = {0}, first = origin + k->taps.at[0];
+        int64_t sums[MAX_LANES] = {0}, excess[MAX_LANES] = {0}, first = origin + k->taps.at[0];
         bool summed = out->adjustments && !m->scaled;
 
         for (int64_t channel = 0; channel < k->channels; channel += m->depth, slot += block_size) {
@@ -217,7 +234,7 @@ static void pack_vector(WeightPacker *k, int64_t batch, int64_t origin, int64_t 
                 k->p->arithmetic->pack(
                     m,
                     &(WeightBlock){block, channels, plane, vector, lanes,
-                                   first + k->channel_offsets[channel], k->column_stride},
+                                   first + k->channel_offsets[channel], k->column_stride, excess},
                     (char *)out->weights->data +
                         (slot + plane * out->steps / planes * block_size) * bytes);
             for (int lane = 0; summed && lane < lanes; lane++)
@@ -225,7 +242,7 @@ static void pack_vector(WeightPacker *k, int64_t batch, int64_t origin, int64_t 
                     sums[lane] += block[lane * m->depth + i];
         }
         if (summed)
-            adjust_for_tap(k, column, sums);
+            adjust_for_tap(k, column, sums, excess);
     } while (walk_next(&k->taps));
 }
 
@@ -236,11 +253,10 @@ static void begin_adjustments(WeightPacker *k)
 
     if (p->x.padding && m->x_encoding.planes &&
         (!encoding_holds(&m->x_encoding, (double)p->x.fill.i) ||
-         without_zero_padding(p).fill.i != p->x.fill.i)) {
+         without_zero_padding(p).fill.i != p->x.fill.i))
         k->missing_fill = p->x.fill.i - m->x_encoding.levels.min;
-        find_borders(k);
-    }
-    if (!m->scaled && !m->per_weight && !k->missing_fill)
+    find_borders(k);
+    if (!m->scaled && !m->per_weight && !m->has_excess && !k->out->border_count)
         return;
 
     int64_t count = k->classes * p->batches * packed_vectors(p) * m->lanes;
@@ -270,6 +286,17 @@ static void list_channels(WeightPacker *k)
         k->channel_offsets[i] = i * strides[last];
 }
 
+/* Takes over the caller's reference. */
+static Tensor *low_halves(Tensor *words)
+{
+    Tensor *halves = tensor_new(I16, words->shape);
+
+    for (int64_t i = 0; i < tensor_count(words); i++)
+        ((uint16_t *)halves->data)[i] = (uint16_t)((const uint32_t *)words->data)[i];
+    tensor_release(words);
+    return halves;
+}
+
 Packing pack_weights(const Contraction *p, const LoopOrder *order)
 {
     const MicroKernel *m = &p->micro;
@@ -289,6 +316,8 @@ Packing pack_weights(const Contraction *p, const LoopOrder *order)
     for (int64_t batch = 0; batch < p->batches; batch++, walk_next(&batches))
         for (int64_t vector = 0; vector < packed_vectors(p); vector++)
             pack_vector(&k, batch, batches.at[0], vector);
+    if (out.adjustments && sum_dtype(p) == I16)
+        out.adjustments = low_halves(out.adjustments);
     deallocate(k.channel_offsets);
     deallocate(k.block);
     return out;
@@ -298,6 +327,7 @@ void packing_free(Packing *packing)
 {
     for (int i = 0; i < packing->border_count; i++) {
         tensor_release(packing->border[i].class_of);
-        deallocate(packing->border[i].examples.at);
+        tensor_release(packing->border[i].taps);
+        deallocate(packing->border[i].classes.at);
     }
 }

@@ -1,40 +1,16 @@
-/* Covers the result of a contraction with register tiles, and runs the epilogue on each. */
-#include "backend/cpu/algorithm.h"
+/* Covers the result of a contraction with register tiles. */
+#include "backend/cpu/tiling.h"
 
 #include "backend/cpu/accumulate.h"
-#include "backend/cpu/adjustments.h"
 #include "backend/cpu/generate.h"
 #include "backend/cpu/repack.h"
-#include "backend/cpu/transpose.h"
 #include "support/integer.h"
 
 enum {
-    /* Weights of this size stay in the first cache while all rows pass. */
-    NEAR_BYTES = 24 << 10,
     DISTANT_BYTES = 512 << 10,
-    /* An epilogue that would take more operations for a whole tile is a loop over its rows. */
-    MAX_UNROLLED_EPILOGUE = 320
+    /* So many tiles take each part of the weights in turn. Their sums wait on the stack. */
+    MOST_TILES_OF_A_RUN = 8
 };
-
-typedef struct {
-    Kernel *k;
-    const Contraction *p;
-    Storage x, w;
-    Packing packing;
-    Walk loops;
-    Region *x_region, *w_region, *table;
-    Adjustments adjustments;
-    ColumnTable constants;
-    Region *panel;
-    Address block;
-    Node *planes; /* as in a Tile */
-    int64_t *term_offsets;
-
-    /* The tile being made. */
-    Index corner[MAX_RANK];
-    int width, height, columns;
-    Node *start[MAX_TILE_ROWS];
-} Tiling;
 
 /* The row-major number of `at` among the batches, or else among the rows. */
 static Index number_among(const Contraction *p, const Index *at, bool batches)
@@ -47,7 +23,7 @@ static Index number_among(const Contraction *p, const Index *at, bool batches)
     return number;
 }
 
-static Position row_position(const Tiling *g, Index across, Index down)
+Position row_position(const Tiling *g, Index across, Index down)
 {
     const int *axis = g->p->row_axis;
     Position position = {.axis = g->p->column_axis, .step = 1};
@@ -60,192 +36,23 @@ static Position row_position(const Tiling *g, Index across, Index down)
     return position;
 }
 
-static Position numbered_row(const Tiling *g, int row)
+Position numbered_row(const Tiling *g, int row)
 {
     return row_position(g, index_const(row % g->width), index_const(row / g->width));
 }
 
-/* The number of a column among those of all batches, each filled up to whole vectors. */
-static Index packed_column(const Contraction *p, const Index *at)
+Index packed_column(const Contraction *p, const Index *at)
 {
     return index_step(at[p->column_axis], number_among(p, at, true),
                       packed_vectors(p) * p->micro.lanes);
 }
 
-static Node *true_sum(const Tiling *g, Node *sum, Index adjustments)
-{
-    const MicroKernel *m = &g->p->micro;
-    LoopBuilder *lb = g->k->lb;
-    Node *adjustment = NULL;
-
-    sum = code_cast(lb, sum, g->p->value->dtype);
-    if (g->adjustments.table)
-        adjustment = kernel_load(g->k, sum->type, g->adjustments.table, adjustments);
-    if (sum->type.dtype == F32)
-        return adjustment ? code_binary(lb, OP_MUL, sum, adjustment) : sum;
-    if (!adjustment)
-        adjustment = code_number(lb, sum->type, (double)m->constant);
-    sum = code_binary(lb, OP_ADD, adjustment, code_with_number(lb, OP_MUL, sum, (double)m->factor));
-    return m->shift ? code_with_number(lb, OP_SHR, sum, m->shift) : sum;
-}
-
-/* Whether no two tiles write to one byte. */
-static bool has_own_bytes(const Tiling *g)
+bool has_own_bytes(const Tiling *g)
 {
     int columns = g->p->tile_vectors * g->p->micro.lanes;
 
     return !g->k->to->encoding.planes || columns % 8 == 0 ||
            columns >= g->k->to->shape.dim[g->k->to->inner];
-}
-
-/* Planes are cheapest written two bytes at a time, so narrow vectors are joined for them. */
-static int vectors_per_store(const Tiling *g)
-{
-    int lanes = g->p->micro.accumulator_type.lanes;
-
-    return g->k->to->encoding.planes && lanes > 1 && joins_masks(g->p->target) && has_own_bytes(g)
-               ? (int)ceil_div(16, lanes)
-               : 1;
-}
-
-static int sums_in_use(const Tiling *g)
-{
-    return (int)ceil_div(g->columns, g->p->micro.accumulator_type.lanes);
-}
-
-static Index row_adjustments(const Tiling *g, const Position *row)
-{
-    return index_add(packed_column(g->p, row->at),
-                     find_adjustments(g->k, &g->adjustments, row->at));
-}
-
-/* For a row's accumulators from `first` to before `end`. */
-static void row_epilogue(const Tiling *g, const Position *row, Node *const *sums, int first,
-                         int end)
-{
-    Kernel *k = g->k;
-    int lanes = g->p->micro.accumulator_type.lanes, together = vectors_per_store(g);
-    Index adjustments = row_adjustments(g, row);
-
-    for (int j = first; j < end; j += together) {
-        Node *joined = code_join(k->lb, sums + j, (int)min_i64(together, end - j));
-        Position position = *row;
-
-        position.at[row->axis] = index_offset(row->at[row->axis], j * lanes);
-        position.lanes = (int)min_i64(together * lanes, g->columns - j * lanes);
-        joined = code_lanes(k->lb, joined, 0, position.lanes);
-        apply_epilogue(k, &position, true_sum(g, joined, index_offset(adjustments, j * lanes)));
-    }
-}
-
-/* With few registers it goes column by column, so that each constant is soon done with. */
-static void unrolled_epilogue(const Tiling *g, const Tile *t)
-{
-    int count = sums_in_use(g), at_once = counts_instructions(g->p->target) ? 1 : count;
-
-    for (int first = 0; first < count; first += at_once) {
-        for (int row = 0; row < t->rows; row++) {
-            Position position = numbered_row(g, row);
-            Node *sums[MAX_TILE_VECTORS];
-
-            for (int j = first; j < first + at_once; j++)
-                sums[j] = code_get(t->lb, t->acc[row][j]);
-            row_epilogue(g, &position, sums, first, first + at_once);
-        }
-        code_fence(t->lb, NULL, 0);
-    }
-}
-
-/* Whether the result lies along the tile's rows, and they are enough for vectors. */
-static bool stores_along_rows(const Tiling *g)
-{
-    const Contraction *p = g->p;
-    const Storage *to = g->k->to;
-
-    return favours_speed(p->options) && g->width >= 4 && to->stride[p->row_axis[0]] == 1 &&
-           to->stride[p->column_axis] != 1 && !to->encoding.planes && to->dtype != BOOL &&
-           p->micro.lanes <= MAX_SIDE;
-}
-
-static void transposed_epilogue(const Tiling *g, const Tile *t)
-{
-    const Contraction *p = g->p;
-    Kernel *k = g->k;
-    Node *lines[MAX_TILE_ROWS];
-
-    for (int j = 0; j < t->vectors; j++) {
-        int first = j * p->micro.lanes, lanes = (int)min_i64(p->micro.lanes, g->columns - first);
-        Rectangle square = {.axis = {p->column_axis, p->row_axis[0]}, .size = {lanes, 0}};
-
-        for (int row = 0; row < t->rows; row++) {
-            Position position = numbered_row(g, row);
-            Node *sum = code_lanes(t->lb, code_get(t->lb, t->acc[row][j]), 0, lanes);
-
-            position.at[position.axis] = index_offset(position.at[position.axis], first);
-            position.lanes = lanes;
-            if (square.size[1] == 0)
-                square.corner = position;
-            k->anchor_result = true_sum(g, sum,
-                                        index_add(find_adjustments(k, &g->adjustments, position.at),
-                                                  packed_column(p, position.at)));
-            lines[square.size[1]++] = evaluate(k, k->root, &position);
-            if (square.size[1] == p->micro.lanes || (row + 1) % g->width == 0) {
-                store_transposed(k, k->to, &square, lines);
-                square.size[1] = 0;
-            }
-        }
-    }
-}
-
-/* The accumulators on the stack, row after row. */
-static Buffer *spill_sums(const Tiling *g, const Tile *t)
-{
-    Type type = g->p->micro.accumulator_type;
-    int count = sums_in_use(g);
-    Buffer *spill = code_local(t->lb, "sums", type.dtype, t->rows * count * type.lanes);
-
-    for (int row = 0; row < t->rows; row++)
-        for (int j = 0; j < count; j++)
-            code_store(t->lb, spill, index_const((row * count + j) * type.lanes),
-                       code_get(t->lb, t->acc[row][j]));
-    return spill;
-}
-
-/* For an epilogue with elements too wide for the target's vectors. */
-static void scalar_epilogue(const Tiling *g, const Tile *t)
-{
-    Buffer *spill = spill_sums(g, t);
-    Index column = code_for(t->lb, t->columns);
-
-    for (int row = 0; row < t->rows; row++) {
-        Position position = numbered_row(g, row);
-        Node *sum = code_load(t->lb, (Type){spill->dtype, 1}, spill,
-                              index_offset(column, row * spill->count / t->rows));
-
-        position.at[position.axis] = index_add(position.at[position.axis], column);
-        position.lanes = 1;
-        apply_epilogue(g->k, &position, true_sum(g, sum, row_adjustments(g, &position)));
-    }
-    code_close(t->lb);
-}
-
-static void looped_epilogue(const Tiling *g, const Tile *t)
-{
-    LoopBuilder *lb = t->lb;
-    Type type = g->p->micro.accumulator_type;
-    int count = sums_in_use(g), row_size = count * type.lanes;
-    Buffer *spill = spill_sums(g, t);
-    Node *sums[MAX_TILE_VECTORS];
-    Index down = code_for(lb, g->height), across = code_for(lb, g->width);
-    Index first = index_scale(index_step(across, down, g->width), row_size);
-    Position position = row_position(g, across, down);
-
-    for (int j = 0; j < count; j++)
-        sums[j] = code_load(lb, (Type){type.dtype, tile_lanes(t, j)}, spill,
-                            index_offset(first, j * type.lanes));
-    row_epilogue(g, &position, sums, 0, count);
-    code_close(lb);
-    code_close(lb);
 }
 
 static bool has_distant_weights(const Tiling *g)
@@ -302,18 +109,35 @@ static void plan_prefetch(const Tiling *g, Tile *t)
     t->prefetch_rate = ceil_div(step_size * t->rows, p->rows);
 }
 
-static void count_open_loops(const Tiling *g, Tile *t)
+static OpenLoop clipped_taps(const Tiling *g)
+{
+    const Contraction *p = g->p;
+    int64_t extent = loop_extent(p->value, p->clipped_loop);
+    OpenLoop taps = {
+        .loop = {extent, {storage_step(&p->x, &g->x, p->clipped_loop), plane_steps(p) / extent}}};
+
+    find_taps(g->k, &g->adjustments, g->corner, &taps);
+    return taps;
+}
+
+/* The clipped loop comes last. */
+static void list_open_loops(const Tiling *g, Tile *t)
 {
     const Contraction *p = g->p;
 
+    if (g->planes)
+        t->open[t->open_count++] = (OpenLoop){.count = g->planes, .loop = {2, {g->x.plane_stride}}};
     for (int loop = p->value->shape.rank; loop < loop_count(p->value); loop++) {
         Size size = loop_size(p->value, loop);
 
         if (size.open)
             t->open[t->open_count++] = (OpenLoop){
-                kernel_size(g->k, size),
-                {size.max, {storage_step(&p->x, &g->x, loop), storage_step(&p->w, &g->w, loop)}}};
+                .count = kernel_size(g->k, size),
+                .loop = {size.max,
+                         {storage_step(&p->x, &g->x, loop), storage_step(&p->w, &g->w, loop)}}};
     }
+    if (p->clipped_loop != NO_AXIS)
+        t->open[t->open_count++] = clipped_taps(g);
 }
 
 /* All but the columns. */
@@ -329,7 +153,6 @@ static Tile tile_of_rows(Tiling *g)
               .table = g->table ? kernel_buffer(k, g->table) : NULL,
               .panel = g->panel ? kernel_buffer(k, g->panel) : NULL,
               .planes = g->planes,
-              .plane_stride = g->x.plane_stride,
               .term_offsets = g->term_offsets,
               .block = g->block,
               .start = g->start};
@@ -370,42 +193,115 @@ static void begin_columns(const Tiling *g)
                                          .block = g->block});
 }
 
-static void make_tile(Tiling *g)
+static Tile current_tile(Tiling *g)
 {
     const Contraction *p = g->p;
     const MicroKernel *m = &p->micro;
-    Kernel *k = g->k;
     Tile t = tile_of_rows(g);
 
     t.columns = g->columns;
     t.vectors = (int)ceil_div(g->columns, m->lanes);
     t.sums = t.vectors * m->lanes / m->accumulator_type.lanes;
-    if_this_thread(k, t.rows * t.columns);
     if (p->packed) {
         t.w = packed_start(g);
         plan_prefetch(g, &t);
     } else {
-        t.w = p->repacked ? repacked_index(k->lb, p, &g->w, g->corner)
+        t.w = p->repacked ? repacked_index(t.lb, p, &g->w, g->corner)
                           : operand_index(p, &p->w, &g->w, g->corner);
     }
-    count_open_loops(g, &t);
+    list_open_loops(g, &t);
+    return t;
+}
+
+static void make_tile(Tiling *g)
+{
+    if_this_thread(g->k, g->width * g->height * g->columns);
+
+    Tile t = current_tile(g);
     accumulate_tile(&t);
+    finish_tile(&t);
+    tile_epilogue(g, &t);
+    code_close(t.lb);
+}
 
-    int operations = k->lowering->plan.of[k->root->id].operations;
-    bool transposes =
-        stores_along_rows(g) && operations * t.rows * t.vectors <= MAX_UNROLLED_EPILOGUE;
+/* Neighbouring tiles of one row of the result. */
+typedef struct {
+    Index first;
+    Buffer *sums; /* [row][sum], of the accumulator's type */
+} TileRun;
 
-    if (g->k->to->stride[p->column_axis] != 1)
-        operations += 2 * m->accumulator_type.lanes;
-    if (m->accumulator_type.lanes > 1 && kernel_lanes(k->lowering, k->root, k->to) == 1)
-        scalar_epilogue(g, &t);
-    else if (transposes)
-        transposed_epilogue(g, &t);
-    else if (operations * t.rows * t.sums > MAX_UNROLLED_EPILOGUE || p->options->prefer_small)
-        looped_epilogue(g, &t);
-    else
-        unrolled_epilogue(g, &t);
-    code_close(k->lb);
+static Tile tile_of_run(Tiling *g, const TileRun *run, const Strip *strip)
+{
+    g->corner[g->p->row_axis[0]] = index_add(run->first, strip->first);
+    g->width = strip->size;
+    return current_tile(g);
+}
+
+static Index waiting_sum(const Tile *t, const Strip *strip, int row, int sum)
+{
+    Index number = index_step(index_const(sum), index_offset(strip->first, row), t->sums);
+
+    return index_scale(number, t->p->micro.accumulator_type.lanes);
+}
+
+static void add_tap(Tiling *g, const TileRun *run, const Strip *strip, StepOffsets tap)
+{
+    Tile t = tile_of_run(g, run, strip);
+
+    t.open_count--;
+    t.origin = tap;
+    accumulate_tile(&t);
+    for (int row = 0; row < t.rows; row++) {
+        for (int j = 0; j < t.sums; j++) {
+            Index at = waiting_sum(&t, strip, row, j);
+            Node *sum = code_get(t.lb, t.acc[row][j]);
+
+            code_store(t.lb, run->sums, at,
+                       code_binary(t.lb, OP_ADD, code_load(t.lb, sum->type, run->sums, at), sum));
+        }
+    }
+}
+
+static void finish_from_run(Tiling *g, const TileRun *run, const Strip *strip)
+{
+    Tile t = tile_of_run(g, run, strip);
+    Type type = g->p->micro.accumulator_type;
+
+    for (int row = 0; row < t.rows; row++)
+        for (int j = 0; j < t.sums; j++)
+            t.acc[row][j] = code_variable(
+                t.lb, code_load(t.lb, type, run->sums, waiting_sum(&t, strip, row, j)));
+    finish_tile(&t);
+    tile_epilogue(g, &t);
+}
+
+/* All tiles of a run take one trip of the clipped loop before any takes the next. */
+static void cover_row_by_taps(Tiling *g)
+{
+    const Contraction *p = g->p;
+    LoopBuilder *lb = g->k->lb;
+    Type type = p->micro.accumulator_type;
+    int width = p->tile_rows[0], columns = (int)round_up(g->columns, p->micro.lanes);
+    int64_t length = extent_or_one(p, p->row_axis[0]), tiles = ceil_div(length, width);
+
+    FOR_EACH_STRIP (part, lb, length,
+                    width * (int)ceil_div(tiles, ceil_div(tiles, MOST_TILES_OF_A_RUN))) {
+        TileRun run = {part.first, code_local(lb, "sums", type.dtype, part.size * columns)};
+
+        if_this_thread(g->k, part.size * g->columns);
+        code_store(lb, run.sums,
+                   index_scale(code_for(lb, run.sums->count / type.lanes), type.lanes),
+                   code_number(lb, type, 0));
+        code_close(lb);
+
+        StepOffsets tap =
+            enter_open_loops(&(Tile){.lb = lb, .open = {clipped_taps(g)}, .open_count = 1});
+        FOR_EACH_STRIP (strip, lb, part.size, width)
+            add_tap(g, &run, &strip, tap);
+        code_close(lb);
+        FOR_EACH_STRIP (strip, lb, part.size, width)
+            finish_from_run(g, &run, &strip);
+    }
 }
 
 static void cover_rows(Tiling *g, bool outermost);
@@ -444,6 +340,12 @@ static void cover_rows(Tiling *g, bool outermost)
         g->k, size_multiply(size_scale(size_or_one(p, p->row_axis[0]), g->height),
                             outermost ? size_or_one(p, p->column_axis) : fixed_size(g->columns)));
 
+    if (p->takes_taps_in_turn) {
+        cover_row_by_taps(g);
+        code_close_to(lb, depth);
+        return;
+    }
+
     Strip strip = kernel_strips(g->k, size_or_one(p, p->row_axis[0]), p->tile_rows[0]);
 
     /* Each tile is one more pass over large weights, however few its rows. */
@@ -474,7 +376,7 @@ static bool has_columns_outermost(const Tiling *g)
     int64_t w_bytes = region_bytes(g->w_region);
     int64_t row_bytes = region_bytes(g->x_region) + region_bytes(g->k->to->region);
 
-    if (g->block.buffer)
+    if (g->block.buffer || g->p->takes_taps_in_turn)
         return true;
     if (is_scalar_microcontroller(g->p->target))
         return false;

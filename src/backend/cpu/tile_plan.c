@@ -205,6 +205,7 @@ bool plan_tiles(Plan *plan, Contraction *p)
     plan_rare_zeros(p);
     set_formats(p);
     estimate(plan, p);
+    p->operations = llround((double)p->operations * clip_windows(p));
     if (p->arithmetic->begin_columns)
         p->scratch_bytes =
             step_count(p) * m->depth * p->tile_vectors * type_bytes(m->accumulator_type);

@@ -7,6 +7,7 @@
 
 /* Up to this stride, one wide load and a shuffle beat a load for each lane. */
 enum { MAX_SHUFFLED_STRIDE = 3 };
+enum { LARGE_BYTES = 512 << 10, PREFETCHED_BYTES = 2048, LEAST_GAP_BYTES = 2 * CACHE_LINE_BYTES };
 
 bool lanes_vary(Shape shape, const Position *p)
 {
@@ -119,13 +120,36 @@ static Node *decode_planes(Kernel *k, const Storage *from, const Position *posit
     return value;
 }
 
+/* A slice of a large tensor, such as a part of a concatenation, is short runs with gaps between
+ * them. Processors fetch those too late, and the gaps as well. */
+static void prefetch_later_run(Kernel *k, const Storage *s, const Position *position, Index index)
+{
+    int size = dtype_size(s->encoding.dtype);
+    int64_t pitch = INT64_MAX;
+
+    if (lane_stride(s, position) != 1 || !favours_speed(k->lowering->plan.options) ||
+        region_bytes(s->region) < LARGE_BYTES || index.constant * size % CACHE_LINE_BYTES)
+        return;
+    for (int axis = 0; axis < s->shape.rank; axis++)
+        if (axis != position->axis && s->shape.dim[axis] > 1 && s->stride[axis] > 0)
+            pitch = min_i64(pitch, s->stride[axis]);
+
+    int64_t run = s->shape.dim[position->axis] * size;
+    if (pitch != INT64_MAX && run < PREFETCHED_BYTES && pitch * size >= run + LEAST_GAP_BYTES)
+        code_prefetch(k->lb, kernel_buffer(k, s->region),
+                      index_offset(index, ceil_div(PREFETCHED_BYTES, run) * pitch));
+}
+
 Node *load_elements(Kernel *k, const Storage *from, const Position *position)
 {
     if (from->encoding.planes)
         return decode_planes(k, from, position);
 
-    Node *held = load_strided(k, from, storage_index(from, position->at),
-                              lane_stride(from, position), position->lanes);
+    Index index = storage_index(from, position->at);
+
+    prefetch_later_run(k, from, position, index);
+
+    Node *held = load_strided(k, from, index, lane_stride(from, position), position->lanes);
     if (from->encoding.bias)
         held = code_with_number(k->lb, OP_SUB, code_cast(k->lb, held, I32), from->encoding.bias);
     return code_cast(k->lb, held, held_dtype(from->dtype));
@@ -149,6 +173,7 @@ void store_elements(Kernel *k, const Storage *to, const Position *position, Node
     index = index_from(k, to->shift, index, 1, 0,
                        buffer->count - 1 - (position->lanes - 1) * max_i64(stride, 1));
     if (stride <= 1) {
+        prefetch_later_run(k, to, position, index);
         code_store(lb, buffer, index, held);
         return;
     }

@@ -148,15 +148,23 @@ static LLVMValueRef prefetch(Translator *t, const Address *address)
                           VALUES(pointer_to(t, address), to_read, second_cache, is_data));
 }
 
-static LLVMValueRef fence(Translator *t, const LLVMValueRef *args)
+/* A vector that LLVM cuts into several registers cannot be an operand. */
+static LLVMValueRef fence(Translator *t, const Node *node, const LLVMValueRef *args)
 {
     char constraints[sizeof "r,r,r,~{memory}"], *end = constraints;
+    LLVMValueRef operands[3] = {0};
 
-    for (int i = 0; i < 3 && args[i]; i++)
-        end = stpcpy(end, lane_count(args[i]) > 1 ? "w," : "r,");
+    for (int i = 0, count = 0; i < 3 && args[i]; i++) {
+        Type type = node->arg[i]->type;
+
+        if (type.lanes > 1 && type_bytes(type) > t->target->vector_bytes)
+            continue;
+        end = stpcpy(end, type.lanes == 1 ? "r," : t->target->isa == ISA_X86 ? "v," : "w,");
+        operands[count++] = args[i];
+    }
     stpcpy(end, "~{memory}");
     return call_assembly(t, "", constraints, LLVMVoidTypeInContext(t->context),
-                         VALUES(args[0], args[1], args[2]));
+                         VALUES(operands[0], operands[1], operands[2]));
 }
 
 static LLVMValueRef move_parameter(Translator *t, const Address *to)
@@ -332,7 +340,7 @@ static LLVMValueRef translate_node(Translator *t, const Node *node, const LLVMVa
     case NODE_PREFETCH:
         return prefetch(t, node->address);
     case NODE_FENCE:
-        return fence(t, args);
+        return fence(t, node, args);
     case NODE_ADVANCE:
         return move_parameter(t, node->address);
     case NODE_ATOM:
