@@ -56,6 +56,8 @@ typedef struct {
     X(PERMUTE, "permute", 2)                                                                       \
     /* int32 a[i] + the sum of b[j] * c[j] over its 4 8-bit or 2 int16 lanes, never saturating */  \
     X(DOT, "dot", 3)                                                                               \
+    /* i8mm: int32 a[2i + j] + the sum of b[8i + k] * c[8j + k], of 16 int8 lanes, for k < 8 */    \
+    X(MATRIX_MULTIPLY, "matrix_multiply", 3)                                                       \
     /* int16 a[2i] * b[2i] + a[2i + 1] * b[2i + 1] of uint8 and int8, if it fits */                \
     X(MULTIPLY_PAIRS, "multiply_pairs", 2)                                                         \
     /* On int32 scalars that hold two int16: a + the two products of the halves of b and c */      \

@@ -211,6 +211,9 @@ static inline bool machine_types_fit(const Node *node)
         return x.dtype == I32 && same && y.lanes == z.lanes && type_bytes(y) == type_bytes(x) &&
                (y.dtype == I16 ? z.dtype == I16
                                : dtype_size(y.dtype) == 1 && dtype_size(z.dtype) == 1);
+    case MACHINE_MATRIX_MULTIPLY:
+        return same && type_equal(x, (Type){I32, 4}) && type_equal(y, (Type){I8, 16}) &&
+               type_equal(y, z);
     case MACHINE_MULTIPLY_PAIRS:
         return result.dtype == I16 && type_equal(x, (Type){U8, 2 * result.lanes}) &&
                type_equal(y, (Type){I8, x.lanes});

@@ -17,7 +17,7 @@
 
 static const struct {
     const char *name, *features;
-} targets[ROUTE_END] = {
+} targets[] = {
     [ROUTE_NATIVE] = {"native", NULL},
     [ROUTE_X86_V2] = {"x86-64-v2", NULL},
     [ROUTE_X86_V3] = {"x86-64-v3", NULL},
@@ -26,6 +26,7 @@ static const struct {
     [ROUTE_AARCH64] = {"aarch64", NULL},
     [ROUTE_RISCV64] = {"riscv64", NULL},
     [ROUTE_AARCH64_DOT] = {"aarch64", "+dotprod"},
+    [ROUTE_AARCH64_I8MM] = {"aarch64", "+dotprod,+i8mm"},
     [ROUTE_WASM] = {"wasm32", NULL},
     [ROUTE_M4] = {"cortex-m4", NULL},
     [ROUTE_M4_C] = {"cortex-m4", NULL},

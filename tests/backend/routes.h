@@ -28,7 +28,9 @@ typedef enum {
     ROUTE_M4_PORTABLE,
     ROUTE_M0,
     ROUTE_RISCV32,
-    ROUTE_END
+    ROUTE_END,
+    /* It differs from ROUTE_AARCH64_DOT in one kernel, which has tests of its own. */
+    ROUTE_AARCH64_I8MM
 } Route;
 
 /* Whether it goes through the C printer, which has only what the kernels for its target use. */

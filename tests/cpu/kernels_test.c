@@ -60,6 +60,9 @@ static const Choice choices[] = {
     {ROUTE_X86_V2, SIGNED_BYTES, SIGNED_BYTES, 128, 10, "winograd F(2,3)"},
     {ROUTE_X86_V3, TWO_BITS, SIGNED_BYTES, 35, 5, "narrow dot"},
     {ROUTE_AARCH64_DOT, UNSIGNED_BYTES, SIGNED_BYTES, 30, 5, "dot"},
+    {ROUTE_AARCH64_I8MM, UNSIGNED_BYTES, SIGNED_BYTES, 30, 5, "matrix multiply"},
+    {ROUTE_AARCH64_I8MM, SIGNED_BYTES, SIGNED_BYTES, 56, 8, "matrix multiply"},
+    {ROUTE_AARCH64_I8MM, SIGNED_BYTES, SIGNED_BYTES, 32, 1, "dot"},
     {ROUTE_X86_V3, REAL, BIPOLAR, 40, 3, "signs"},
     {ROUTE_ARMV7, REAL, BIPOLAR, 40, 3, "signs"},
     {ROUTE_AARCH64, BIPOLAR, BIPOLAR, 80, 7, "popcount"},
@@ -331,6 +334,9 @@ START_TEST(integer_kernels_are_exact_at_their_limits)
 
     if (route_target(ROUTE_X86_V2))
         assert_agrees(graph, ROUTE_X86_V2, &(LowerOptions){.target = route_target(ROUTE_X86_V2)});
+    if (_i == 0)
+        assert_agrees(graph, ROUTE_AARCH64_I8MM,
+                      &(LowerOptions){.target = route_target(ROUTE_AARCH64_I8MM)});
     graph_free(graph);
 }
 END_TEST
@@ -516,6 +522,8 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, random_layers_agree_with_the_interpreter, 0, ROUTE_COUNT);
+    tcase_add_loop_test(tests, random_layers_agree_with_the_interpreter, ROUTE_AARCH64_I8MM,
+                        ROUTE_AARCH64_I8MM + 1);
     tcase_add_loop_test(tests, each_arithmetic_is_chosen_and_right, 0, COUNT_OF(choices));
     tcase_add_loop_test(tests, a_binary_stem_widens_its_weights_once, 0, 2);
     tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);

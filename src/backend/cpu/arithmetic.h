@@ -88,7 +88,7 @@ extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, do
     scalar_arithmetic, unsigned_arithmetic, widened_arithmetic, widened_block_arithmetic,
     widened_window_arithmetic, field_dot_arithmetic, masked_dot_arithmetic, field_panel_arithmetic,
     across_field_arithmetic, group_dot_arithmetic, across_arithmetic, across_panel_arithmetic;
-extern const Arithmetic neon_popcount_arithmetic;
+extern const Arithmetic neon_popcount_arithmetic, matrix_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);

@@ -44,6 +44,7 @@ struct Target {
     bool mask_registers;
     bool converts_halves;   /* between float and float16, in one instruction */
     bool dual_multiply;     /* Arm's DSP extension */
+    bool matrix_multiply;   /* Arm's i8mm */
     bool byte_shuffle;      /* MACHINE_LOOKUP is one instruction */
     bool byte_popcount;     /* so is MACHINE_POPCOUNT on vectors of uint8 */
     bool word_popcount;     /* and on vectors of uint32, or on a microcontroller's word */

@@ -103,7 +103,8 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
     if (rows > 1 && rows * vectors > ACCUMULATORS_BESIDE_HELD_WEIGHTS && holds_all_weights(p))
         return false;
     if (m->held_steps)
-        return rows * (vectors + m->held_steps) + m->spare_registers <= p->target->registers;
+        return round_up(rows, m->rows_at_once) * (vectors + m->held_steps) + m->spare_registers <=
+               p->target->registers;
     /* With one row, each vector of w is used once and needs no register. */
     return round_up(rows, m->rows_at_once) * vectors +
                (rows > 1 || m->keeps_weights ? vectors : 0) + m->spare_registers <=

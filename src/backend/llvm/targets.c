@@ -137,6 +137,7 @@ static void describe_aarch64(Target *t)
     t->converts_halves = true;
     t->byte_shuffle = t->byte_popcount = true;
     t->dot = has_feature(t, "dotprod") ? DOT_I8_I8 : DOT_NONE;
+    t->matrix_multiply = has_feature(t, "i8mm");
 }
 
 static void describe_wasm(Target *t)

@@ -366,6 +366,9 @@ LLVMValueRef translate_machine_op(Translator *t, const Node *node, const LLVMVal
         return try_instruction(t, FLOAT_TABLE, node->type, VALUES(x, y));
     case MACHINE_DOT:
         return dot(t, node, args);
+    case MACHINE_MATRIX_MULTIPLY:
+        return call_intrinsic(t, "llvm.aarch64.neon.smmla", TYPES(LLVMTypeOf(x), LLVMTypeOf(y)),
+                              args);
     case MACHINE_MULTIPLY_PAIRS:
         return multiply_pairs(t, node->type, x, y);
     case MACHINE_DUAL_MULTIPLY_ADD:
