@@ -1,7 +1,8 @@
 """The contestants. Each is loaded with one model and input, and runs on one thread.
 
 nnc's library, onnxruntime and OpenVINO are all called from the same C loop, through their C
-interfaces, so no time of Python's is counted. ncnn's package has no C interface.
+interfaces, so no time of Python's is counted. ncnn's package has no C interface, and neither has
+Larq Compute Engine's.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import ctypes
 import importlib.metadata
 import importlib.util
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_size_t, c_void_p
@@ -52,7 +54,15 @@ def installed_file(package: str, pattern: str) -> Path:
     return found[0]
 
 
+# Its converter needs a TensorFlow with older packages than the others', so it lives apart.
+LARQ_ENVIRONMENT = Path(sys.prefix) / "larq"
+
+
 def version_of(package: str) -> str:
+    if package == "larq":
+        folders = [str(path) for path in LARQ_ENVIRONMENT.glob("lib/*/site-packages")]
+        found = importlib.metadata.distributions(name="larq-compute-engine", path=folders)
+        return next((distribution.version for distribution in found), "not installed")
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
@@ -259,8 +269,40 @@ def load_ncnn(case: Case) -> Runner:
     )
 
 
+def load_larq(case: Case) -> Runner:
+    """Larq Compute Engine, in a process of its own that waits while the others take their turns."""
+    if version_of("larq") == "not installed":
+        raise Unavailable("not installed")
+    if not any(n.op_type in ("Sign", "GreaterOrEqual") for n in onnx.load(case.model).graph.node):
+        raise Unavailable("the network is not binary")
+    x, y, log = (case.model.with_name(f"larq{end}") for end in ("_x.npy", "_y.npy", ".log"))
+    np.save(x, case.x)
+    script = Path(__file__).with_name("larq_peer.py")
+    with log.open("w") as messages:
+        engine = subprocess.Popen(
+            [LARQ_ENVIRONMENT / "bin/python", "-B", script, case.model, x, y],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=messages,
+            text=True,
+        )
+
+    def answer() -> str:
+        return engine.stdout.readline().strip() if engine.stdout else ""
+
+    def seconds_per_call(calls: int) -> float:
+        print(calls, file=engine.stdin, flush=True)
+        return float(answer())
+
+    if (status := answer()) != "ready":
+        engine.communicate()
+        raise Unavailable(status or f"it fails: {' '.join(log.read_text().splitlines()[-1:])}")
+    return Runner(np.load(y), seconds_per_call, engine.communicate)
+
+
 PEERS: dict[str, Callable[[Case], Runner]] = {
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
     "ncnn": load_ncnn,
+    "larq": load_larq,
 }
