@@ -312,6 +312,79 @@ START_TEST(scalar_carry_save_counters_agree_with_the_interpreter)
 }
 END_TEST
 
+/* Ragged channels, padding that is a level and that is not, bits as the result, and inputs and
+ * weights of one sign, which fill the counters. */
+START_TEST(depthwise_counters_agree_with_the_interpreter)
+{
+    static const struct {
+        Numbers x, w;
+        int channels, size, fill;
+        bool extreme;
+    } layers[] = {{BIPOLAR, BIPOLAR, 349, 3, 0, false},
+                  {BIPOLAR, BIPOLAR, 128, 7, 1, true},
+                  {ZERO_ONE, BIPOLAR, 123, 5, 0, false},
+                  {TERNARY, BIPOLAR, 256, 5, 0, false},
+                  {BIPOLAR, TERNARY, 256, 5, 0, false}};
+    static const Route routes[] = {ROUTE_X86_V3,  ROUTE_C,    ROUTE_ARMV7,
+                                   ROUTE_AARCH64, ROUTE_WASM, ROUTE_M4};
+    LowerOptions options = {route_target(routes[_i]), .threads = _i == 0 ? 2 : 1};
+    Builder b = {.graph = graph_new()};
+    Random random = {8};
+    int counted = 0;
+
+    for (int i = 0; i < COUNT_OF(layers); i++) {
+        int size = layers[i].size, pad = size / 2;
+        Window window = {2, {size, size}, {1, 1}, {1, 1}, {pad, pad}, {pad, pad}};
+        Value *x = build_input(&b, "x", F32, SHAPE(1, layers[i].channels, 7, 6));
+        Tensor *w = random_tensor(&random, layers[i].w, SHAPE(layers[i].channels, 1, size, size));
+
+        if (layers[i].extreme) {
+            x = build_unary(&b, OP_ABS, x);
+            memset(w->data, -1, tensor_bytes(w) / 2);
+        }
+        x = build_conv_contraction(&b, quantize(&b, x, layers[i].x),
+                                   build_scalar(&b, I8, layers[i].fill), build_const(&b, w),
+                                   layers[i].channels, &window);
+        if (i == 0)
+            x = conv(&b, &random, activate(&b, &random, x, BIPOLAR), BIPOLAR, 8);
+        else
+            x = build_pool(&b, REDUCE_SUM, x, &(Window){2, {1, 2}, {1, 1}, {1, 1}, {0}, {0}});
+        graph_add_output(b.graph, "y", x);
+    }
+    if (options.target) {
+        Lowered lowered = cpu_lower(b.graph, &options);
+
+        for (int i = 0; i < lowered.steps.count; i++)
+            counted += lowered.steps.at[i].kernel &&
+                       !strcmp(lowered.steps.at[i].kernel, "carry-save depthwise");
+        ck_assert_int_eq(counted, COUNT_OF(layers));
+        assert_agrees(b.graph, routes[_i], &options);
+        lowered_free(&lowered);
+    }
+    graph_free(b.graph);
+}
+END_TEST
+
+/* Left to itself, AArch64 would take tiles of 20 channels here. */
+START_TEST(tiles_that_write_bits_cover_whole_bytes)
+{
+    LowerOptions options = {.target = route_target(ROUTE_AARCH64)};
+    Builder b = {.graph = graph_new()};
+    Random random = {2};
+    Value *x = conv(&b, &random, build_input(&b, "x", F32, SHAPE(1, 3, 4, 4)), REAL, 100);
+
+    graph_add_output(b.graph, "y", conv(&b, &random, quantize(&b, x, BIPOLAR), BIPOLAR, 8));
+
+    Lowered lowered = cpu_lower(b.graph, &options);
+    for (int i = 0; i < lowered.steps.count; i++)
+        if (lowered.steps.at[i].multiplies)
+            ck_assert_int_eq(strtol(strrchr(lowered.steps.at[i].kernel, 'x') + 1, NULL, 10) % 8, 0);
+    assert_agrees(b.graph, ROUTE_AARCH64, &options);
+    lowered_free(&lowered);
+    graph_free(b.graph);
+}
+END_TEST
+
 static Graph *extreme_conv(int channels, int weight)
 {
     Builder b = {.graph = graph_new()};
@@ -532,6 +605,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, integer_kernels_are_exact_at_their_limits, 0, 6);
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);
+    tcase_add_loop_test(tests, depthwise_counters_agree_with_the_interpreter, 0, 6);
+    tcase_add_test(tests, tiles_that_write_bits_cover_whole_bytes);
     tcase_add_test(tests, binary_layers_stay_packed);
     tcase_add_loop_test(tests, groups_that_fill_no_word_are_packed, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_loop_test(tests, binary_inner_loops_are_short, 0, COUNT_OF(inner_loops));

@@ -28,8 +28,13 @@ struct Algorithm {
     int winograd;                 /* the side of an output patch */
 };
 
-Planner plan_tiles, plan_carry_save, plan_scalar_carry_save, plan_winograd;
-Generator generate_tiles, generate_carry_save, generate_scalar_carry_save, generate_winograd;
+Planner plan_tiles, plan_carry_save, plan_scalar_carry_save, plan_winograd, plan_depthwise_bits;
+Generator generate_tiles, generate_carry_save, generate_scalar_carry_save, generate_winograd,
+    generate_depthwise_bits;
+
+/* tile_plan.c: adds what it costs to bring the operands into p's formats, and the result into its
+ * readers'. */
+void add_layout_cycles(const Plan *plan, Contraction *p);
 
 /* column_table.c */
 typedef struct {

@@ -88,12 +88,14 @@ extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, do
     scalar_arithmetic, unsigned_arithmetic, widened_arithmetic, widened_block_arithmetic,
     widened_window_arithmetic, field_dot_arithmetic, masked_dot_arithmetic, field_panel_arithmetic,
     across_field_arithmetic, group_dot_arithmetic, across_arithmetic, across_panel_arithmetic;
-extern const Arithmetic neon_popcount_arithmetic, matrix_arithmetic;
+extern const Arithmetic neon_popcount_arithmetic, matrix_arithmetic, depthwise_bits_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);
 /* Sets the planes of both operands, and how their mismatches give the sum. False if it cannot. */
 bool configure_planes(const Contraction *p, MicroKernel *m);
+/* The same, whichever way the bits of a word run. */
+bool configure_plane_sums(const Contraction *p, MicroKernel *m);
 /* Bit i is set where weight i of the lane is above the block's plane. */
 uint32_t plane_bits(const MicroKernel *m, const WeightBlock *block, int lane);
 

@@ -32,6 +32,8 @@ static const Algorithm algorithms[] = {
     {"dot across panel", GIVEN_COLUMNS, plan_tiles, generate_tiles, &across_panel_arithmetic, 0},
     {"signs", GIVEN_COLUMNS, plan_tiles, generate_tiles, &sign_arithmetic, 0},
     {"depthwise", GIVEN_COLUMNS, plan_tiles, generate_tiles, &window_arithmetic, 0},
+    {"carry-save depthwise", GIVEN_COLUMNS, plan_depthwise_bits, generate_depthwise_bits,
+     &depthwise_bits_arithmetic, 0},
     {"multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &plain_arithmetic, 0},
     {"multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &scalar_arithmetic, 0},
     {"multiply unsigned", GIVEN_COLUMNS, plan_tiles, generate_tiles, &unsigned_arithmetic, 0},
@@ -186,6 +188,9 @@ static bool packs_weights_into_bits(const Contraction *p)
     const MicroKernel *m = &p->micro;
 
     if (p->columns == 1 && p->channels == 1)
+        return false;
+    /* A depthwise layer has so few weights that only its time counts. */
+    if (p->arithmetic == &depthwise_bits_arithmetic)
         return false;
     /* A microcontroller is short of flash before it is short of time. */
     if (counts_instructions(p->target) && m->x_encoding.planes)

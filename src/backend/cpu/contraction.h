@@ -95,6 +95,7 @@ struct Contraction {
     bool repacked;        /* w is not constant, and is packed at run time */
     int64_t first_weight; /* where the loops start among the elements of w */
     const Codes *codes;   /* of packed floats, if they have any; set for narrow algorithms */
+    bool writes_bits;     /* its tiles must then cover whole bytes of columns */
     bool has_rare_zeros;  /* x is ternary, and may turn out to be binary; see zeros.c */
     bool w_is_signs;      /* packed floats that are plus or minus one magnitude in each column */
 
@@ -123,6 +124,9 @@ struct Contraction {
 
 /* The cheapest way to compute v. */
 Contraction *plan_contraction(Plan *plan, const Value *v);
+
+/* tile_plan.c: chooses the tile again, once the result turns out to be stored as planes. */
+void fit_tile_to_bits(Contraction *p);
 
 /* The vectors that packed weights have for the columns. */
 int64_t packed_vectors(const Contraction *p);

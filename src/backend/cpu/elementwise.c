@@ -71,7 +71,8 @@ static void copy_in_kernel(Kernel *k, const Value *v, const Storage *to)
             evaluate_into(k, v, &vector.position, to);
         return;
     }
-    FOR_EACH_VECTOR (vector, k, to->shape, axis, ELEMENTS_PER_TRIP) {
+    /* With a whole byte a trip, each bit's place is a constant. */
+    FOR_EACH_VECTOR (vector, k, to->shape, axis, to->encoding.planes ? 8 : ELEMENTS_PER_TRIP) {
         for (int i = 0; i < vector.position.lanes; i++) {
             Position element = lane_of(&vector.position, i);
 

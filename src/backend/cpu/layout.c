@@ -190,6 +190,8 @@ static void request(Plan *plan, const Value *v, Format wanted)
     if (!p->settled && can_write(plan, v, &wanted)) {
         p->format.inner = wanted.inner < 0 ? p->format.inner : wanted.inner;
         p->format.encoding = wanted.encoding;
+        if (wanted.encoding.planes && tiled_contraction(plan, p->anchor))
+            fit_tile_to_bits(plan->of[p->anchor->id].contraction);
     }
     p->settled = true;
 

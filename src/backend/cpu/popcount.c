@@ -37,12 +37,12 @@ static bool padding_is_correctable(const Contraction *p, const MicroKernel *m)
 /* With s = 1 for a set bit and -1 for a clear one, x = (min + max + step * the sum of its s) / 2.
  * The weights are given levels around zero, so w = step * the sum of its s / 2. And the product of
  * two s is 1 - 2 * (whether they differ). */
-bool configure_planes(const Contraction *p, MicroKernel *m)
+bool configure_plane_sums(const Contraction *p, MicroKernel *m)
 {
     int unit = plane_unit(p->target);
     Levels x = p->x_levels, w = p->w_levels;
 
-    if (p->value->dtype != I32 || !has_depth(p, unit) || levels_count(x) > MAX_PLANE_PAIRS + 1 ||
+    if (p->value->dtype != I32 || levels_count(x) > MAX_PLANE_PAIRS + 1 ||
         levels_count(w) > MAX_PLANE_PAIRS + 1 || x.min < INT8_MIN || x.max > UINT8_MAX ||
         w.min < INT8_MIN || w.max > INT8_MAX || x.min == x.max || (w.min == 0 && w.max == 0))
         return false;
@@ -69,6 +69,11 @@ bool configure_planes(const Contraction *p, MicroKernel *m)
         m->per_weight /= 2;
     }
     return padding_is_correctable(p, m);
+}
+
+bool configure_planes(const Contraction *p, MicroKernel *m)
+{
+    return has_depth(p, plane_unit(p->target)) && configure_plane_sums(p, m);
 }
 
 uint32_t plane_bits(const MicroKernel *m, const WeightBlock *block, int lane)

@@ -82,6 +82,8 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
         return false;
     if (p->options->least_code && (vectors > 1 || rows > m->rows_at_once))
         return false;
+    if (p->writes_bits && vectors < p->vectors && vectors * m->lanes % 8 != 0)
+        return false;
     /* A tile takes whole blocks of weights, or lies within one. */
     if (p->shared_vectors && vectors < p->vectors && vectors % p->shared_vectors &&
         p->shared_vectors % vectors)
@@ -132,12 +134,44 @@ static void choose_tile(Contraction *p)
     }
 }
 
+/* Parts of bytes would be read, merged and written again, and could not be shared among threads. */
+void fit_tile_to_bits(Contraction *p)
+{
+    Contraction refitted = *p;
+
+    if (p->algorithm->generate != generate_tiles || !p->packed || p->micro.lanes == 1 ||
+        !joins_masks(p->target))
+        return;
+    refitted.writes_bits = true;
+    choose_tile(&refitted);
+    if (!isfinite(refitted.cycles))
+        return;
+    refitted.cycles = p->cycles;
+    if (p->arithmetic->begin_columns)
+        refitted.scratch_bytes = p->scratch_bytes / p->tile_vectors * refitted.tile_vectors;
+    *p = refitted;
+}
+
 static double moving_cycles(const Plan *plan, const NestOperand *operand, const Format *format)
 {
     if (is_const(operand->value) || format->inner < 0 ||
         format->inner == plan->of[operand->value->id].format.inner)
         return 0;
     return (double)shape_count(operand->value->shape) * CYCLES_PER_MOVED_ELEMENT;
+}
+
+void add_layout_cycles(const Plan *plan, Contraction *p)
+{
+    p->cycles +=
+        moving_cycles(plan, &p->x, &p->x_format) + moving_cycles(plan, &p->w, &p->w_format);
+    /* Only a row-major result is reshaped for nothing. Other readers mostly want the channels of
+     * constant weights innermost. Large weights are slow unless they are packed and prefetched. */
+    bool is_row_major = plan->of[p->value->id].is_row_major;
+    if (!p->packed && is_const(p->x.value) &&
+        (!is_row_major || tensor_bytes(p->x.value->tensor) > CACHED_BYTES))
+        p->cycles *= 1.25;
+    if (is_row_major && p->column_axis != last_long_axis(p->value->shape))
+        p->cycles += (double)shape_count(p->value->shape) * CYCLES_PER_MOVED_ELEMENT;
 }
 
 static void estimate(const Plan *plan, Contraction *p)
@@ -150,16 +184,7 @@ static void estimate(const Plan *plan, Contraction *p)
     if (p->arithmetic->begin_rows)
         p->cycles += (double)(p->batches * p->rows * p->terms) * CYCLES_PER_SHARED_TERM /
                      vector_lanes(p->target, sizeof(int32_t));
-    p->cycles +=
-        moving_cycles(plan, &p->x, &p->x_format) + moving_cycles(plan, &p->w, &p->w_format);
-    /* Only a row-major result is reshaped for nothing. Other readers mostly want the channels of
-     * constant weights innermost. Large weights are slow unless they are packed and prefetched. */
-    bool is_row_major = plan->of[p->value->id].is_row_major;
-    if (!p->packed && is_const(p->x.value) &&
-        (!is_row_major || tensor_bytes(p->x.value->tensor) > CACHED_BYTES))
-        p->cycles *= 1.25;
-    if (is_row_major && p->column_axis != last_long_axis(p->value->shape))
-        p->cycles += (double)shape_count(p->value->shape) * CYCLES_PER_MOVED_ELEMENT;
+    add_layout_cycles(plan, p);
 }
 
 static void set_formats(Contraction *p)
