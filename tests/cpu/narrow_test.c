@@ -18,6 +18,8 @@ typedef struct {
     double bits; /* the most that a large matrix may take for each weight */
 } Weights;
 
+enum { FORMATS_WITHOUT_GROUPS = 8 }; /* the first ones */
+
 static const Weights formats[] = {
     {CODES, -1, 1, 1, .bits = 2.2},
     {CODES, -2, 1, 1, .bits = 2.2},
@@ -129,9 +131,9 @@ static void add_rounded_layer(Builder *b, Random *random, const Weights *f)
 }
 
 /* Rows of a table, which a layer then multiplies with that table if it is tied. */
-static void add_table(Builder *b, Tensor *table, bool is_tied)
+static void add_table(Builder *b, Tensor *table, bool is_tied, int count)
 {
-    Value *x = build_unary(b, OP_ABS, build_input(b, "x", F32, SHAPE(3)));
+    Value *x = build_unary(b, OP_ABS, build_input(b, "x", F32, SHAPE(count)));
     Value *indices = build_cast(b, times(b, x, (double)table->shape.dim[0] - 1), I32);
     Value *rows = build_gather(b, build_const(b, tensor_retain(table)), indices, 0);
 
@@ -162,7 +164,8 @@ static void assert_formats_agree(Route route, const Target *target, int first_ro
             if (f->group && f->group % 16 == 0)
                 add_rounded_layer(&b, &random, f);
             if (random_below(&random, 2))
-                add_table(&b, random_weights(&random, f, SHAPE(43, 72)), random_below(&random, 2));
+                add_table(&b, random_weights(&random, f, SHAPE(43, 72)), random_below(&random, 2),
+                          3);
         }
         assert_agrees(b.graph, route,
                       &(LowerOptions){target, .prefer_small = random_below(&random, 3) == 0});
@@ -225,7 +228,7 @@ START_TEST(weights_take_the_bits_that_their_values_need)
         int use = i % USES;
 
         if (use >= TABLE) {
-            add_table(&b, random_weights(&random, f, shape), use == TIED_TABLE);
+            add_table(&b, random_weights(&random, f, shape), use == TIED_TABLE, 3);
         } else {
             Value *x = build_input(&b, "x", F32, SHAPE(2, shape.dim[1]));
             bool is_integer = use == BYTE_INPUT && suits_integers(f);
@@ -240,6 +243,67 @@ START_TEST(weights_take_the_bits_that_their_values_need)
         ck_assert_msg(bits <= f->bits, "use %d on %s takes %g bits", use, targets[i / USES]->name,
                       bits);
     }
+}
+END_TEST
+
+/* One row has kernels of its own. The last table is tied, so its rows are read from such weights.
+ */
+START_TEST(single_rows_agree_with_the_interpreter)
+{
+    const Weights *f = &formats[_i];
+    const Target *levels = target_resolve("x86-64", NULL, NULL)->levels;
+    const Target *targets[] = {route_target(ROUTE_NATIVE), &levels[0], &levels[2]};
+
+    for (int i = 0; route_target(ROUTE_X86_V3) && i < COUNT_OF(targets); i++) {
+        Builder b = {.graph = graph_new()};
+        Random random = {(uint64_t)_i};
+
+        for (int channels = 64; channels < 100; channels += 33)
+            graph_add_output(b.graph, "y",
+                             dense(&b, build_input(&b, "x", F32, SHAPE(1, channels)),
+                                   random_weights(&random, f, SHAPE(channels - 5, channels))));
+        add_table(&b, random_weights(&random, f, SHAPE(43, 72)), true, 1);
+        assert_agrees(b.graph, i ? ROUTE_X86_V3 : ROUTE_NATIVE,
+                      &(LowerOptions){.target = targets[i]});
+        graph_free(b.graph);
+    }
+}
+END_TEST
+
+START_TEST(one_row_takes_ternary_weights_in_pairs_on_every_level)
+{
+    Shape shape = SHAPE(64, 640);
+    Builder b = {.graph = graph_new()};
+    LowerOptions options = {.target = target_resolve("x86-64", NULL, NULL)};
+
+    add_table(&b, random_weights(&(Random){1}, &formats[0], shape), true, 1);
+
+    Lowered lowered = cpu_lower(b.graph, &options);
+    ck_assert_ptr_nonnull(
+        strstr(lowered.steps.at[lowered.steps.count - 1].kernel, "ternary pairs"));
+    ck_assert_double_le(bits_a_weight(b.graph, &options, shape), formats[0].bits);
+    lowered_free(&lowered);
+}
+END_TEST
+
+START_TEST(zero_weights_pass_a_nan_on)
+{
+    Builder b = {.graph = graph_new()};
+    Value *x = build_input(&b, "x", F32, SHAPE(1, 64));
+
+    graph_add_output(b.graph, "y",
+                     dense(&b, x, random_weights(&(Random){1}, &formats[0], SHAPE(64, 64))));
+
+    Tensor **inputs = random_inputs(b.graph, &(Random){1});
+    ((float *)inputs[0]->data)[_i] = NAN;
+
+    Tensor **y = run_networks(b.graph, ROUTE_NATIVE,
+                              &(LowerOptions){.target = route_target(ROUTE_NATIVE)}, inputs);
+    for (int64_t i = 0; i < tensor_count(y[0]); i++)
+        ck_assert_double_nan(tensor_get_double(y[0], i));
+    release_all(inputs, 1);
+    release_all(y, 1);
+    graph_free(b.graph);
 }
 END_TEST
 
@@ -301,6 +365,9 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, each_level_of_x86_agrees_with_the_interpreter, 0, 5);
     tcase_add_test(tests, kernels_for_vnni_agree_with_the_interpreter);
     tcase_add_loop_test(tests, weights_take_the_bits_that_their_values_need, 0, COUNT_OF(formats));
+    tcase_add_loop_test(tests, single_rows_agree_with_the_interpreter, 0, FORMATS_WITHOUT_GROUPS);
+    tcase_add_test(tests, one_row_takes_ternary_weights_in_pairs_on_every_level);
+    tcase_add_loop_test(tests, zero_weights_pass_a_nan_on, 0, 2);
     tcase_add_loop_test(tests, small_code_packs_any_width, 1, 7);
     tcase_add_test(tests, threads_widen_blocks_of_their_own);
     tcase_add_test(tests, short_sums_do_not_overflow);

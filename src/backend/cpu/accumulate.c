@@ -32,6 +32,12 @@ int tile_lanes(const Tile *t, int vector)
     return lanes;
 }
 
+void fence_on_x86(const Tile *t, Node *variable)
+{
+    if (t->p->target->isa == ISA_X86 && t->p->target->byte_shuffle)
+        code_fence_always(t->lb, &variable, 1);
+}
+
 Node *tile_x(const Tile *t, Index at, int vector)
 {
     Type type = {t->x_buffer->dtype, t->p->x_walks_columns ? tile_lanes(t, vector) : 1};

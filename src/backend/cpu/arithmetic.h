@@ -88,7 +88,8 @@ extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, do
     scalar_arithmetic, unsigned_arithmetic, widened_arithmetic, widened_block_arithmetic,
     widened_window_arithmetic, field_dot_arithmetic, masked_dot_arithmetic, field_panel_arithmetic,
     across_field_arithmetic, group_dot_arithmetic, across_arithmetic, across_panel_arithmetic;
-extern const Arithmetic neon_popcount_arithmetic, matrix_arithmetic, depthwise_bits_arithmetic;
+extern const Arithmetic neon_popcount_arithmetic, ternary_pair_arithmetic, matrix_arithmetic,
+    depthwise_bits_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);
@@ -132,6 +133,8 @@ void multiply_window(Tile *t, const StepOffsets *steps, int count);
 
 /* The lanes of a tile's vector: fewer in the last one, where that is cheaper. */
 int tile_lanes(const Tile *t, int vector);
+/* For loops that take all 16 registers, and spill in the order that LLVM would choose. */
+void fence_on_x86(const Tile *t, Node *variable);
 Node *tile_x(const Tile *t, Index at, int vector);
 Node *tile_weights(const Tile *t, const StepOffsets *step, int vector);
 /* Two whole vectors of packed weights, in one load. */

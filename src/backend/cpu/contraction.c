@@ -45,6 +45,7 @@ static const Algorithm algorithms[] = {
     {"widening depthwise", GIVEN_CODES, plan_tiles, generate_tiles, &widened_window_arithmetic, 0},
     {"widening block", GIVEN_CODES, plan_tiles, generate_tiles, &widened_block_arithmetic, 0},
     {"widening multiply", GIVEN_CODES, plan_tiles, generate_tiles, &widened_arithmetic, 0},
+    {"ternary pairs", GIVEN_CODES, plan_tiles, generate_tiles, &ternary_pair_arithmetic, 0},
     {"dot product", GIVEN_VALUE, plan_dot_product, generate_elements, NULL, 0},
     {"carry-save popcount", GIVEN_TILES, plan_carry_save, generate_carry_save, NULL, 0},
     {"carry-save popcount", GIVEN_COLUMNS, plan_scalar_carry_save, generate_scalar_carry_save,

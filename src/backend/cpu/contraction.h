@@ -39,8 +39,10 @@ typedef struct {
     int step, offset; /* a code is field * step + offset */
     bool
         is_interleaved; /* the fields of a word take its bytes in turn; else they go from its top */
+    bool is_paired;     /* see ternary_pairs.c */
     bool has_scales, has_zero_points; /* in each record */
-    int gain_exponent;                /* the kernel multiplies by the code times 2 to this power */
+    int margin; /* unless 0, records are addressed by the byte, with so many more at each end */
+    int gain_exponent; /* the kernel multiplies by the code times 2 to this power */
 } NarrowFormat;
 
 /* The innermost loop that an arithmetic makes of one contraction on one target. */

@@ -224,8 +224,6 @@ static void multiply_group(Tile *t, const StepOffsets *steps, int count)
     Type bytes = t->p->micro.weight_type;
     LoopBuilder *lb = t->lb;
 
-    /* The sums take all 16 registers, and spill in the order that LLVM would choose. */
-    bool is_ordered = t->p->target->isa == ISA_X86 && t->p->target->byte_shuffle;
     Node *counts[MAX_TILE_ROWS][MAX_TILE_VECTORS] = {0};
 
     for (int i = 0; i < count; i++) {
@@ -243,8 +241,7 @@ static void multiply_group(Tile *t, const StepOffsets *steps, int count)
                     counts[row][j] = code_variable(lb, entries);
                 else
                     code_update(lb, OP_ADD, counts[row][j], entries);
-                if (is_ordered)
-                    code_fence_always(lb, &counts[row][j], 1);
+                fence_on_x86(t, counts[row][j]);
             }
         }
     }

@@ -105,12 +105,12 @@ int64_t record_bytes(const NarrowFormat *format, int lanes, int depth)
 
 bool configure_records(const Contraction *p, MicroKernel *m, int depth)
 {
-    DType word = m->narrow.word;
+    DType unit = m->narrow.margin ? U8 : m->narrow.word;
 
     m->narrow.lanes = p->target->lead ? SHARED_VECTOR_BYTES / (int)sizeof(int32_t) : m->lanes;
     m->depth = depth;
     m->weight_type =
-        (Type){word, (int)record_bytes(&m->narrow, m->lanes, depth) / dtype_size(word)};
+        (Type){unit, (int)record_bytes(&m->narrow, m->lanes, depth) / dtype_size(unit)};
     if (depth == 1)
         return true;
     if (!has_depth(p, depth))
@@ -173,12 +173,26 @@ float stored_scale(const NarrowFormat *format, int64_t weight)
                   -format->gain_exponent);
 }
 
+/* A pair of ternary weights is stored as a factor and a pick. The weights are that factor times
+ * (1, pick), or with this pick times (0, 1). */
+enum { SECOND_ALONE = -2 };
+
+static int32_t paired_code(const int32_t *weights, int i)
+{
+    int32_t first = weights[i - i % 2], second = weights[i | 1];
+
+    if (i % 2 == 0)
+        return first ? first : second;
+    return first ? first * second : SECOND_ALONE;
+}
+
 void pack_record(const MicroKernel *m, const WeightBlock *block, void *record)
 {
     const NarrowFormat *format = &m->narrow;
     int fields = fields_per_word(format), size = dtype_size(format->word), shifts[32];
+    int channels = block->channels + (format->is_paired && block->channels % 2);
     int64_t earlier = block->vector % (format->lanes / m->lanes);
-    char *words = (char *)record - earlier * type_bytes(m->weight_type);
+    char *words = (char *)record + format->margin - earlier * type_bytes(m->weight_type);
     char *scales = words + scales_offset(format, format->lanes, m->depth);
 
     for (int i = 0; i < fields; i++)
@@ -190,8 +204,10 @@ void pack_record(const MicroKernel *m, const WeightBlock *block, void *record)
         for (int first = 0, number = 0; first < block->channels; first += fields, number++) {
             uint32_t word = 0;
 
-            for (int i = 0; i < fields && first + i < block->channels; i++)
-                word |= encode(format, weights[first + i]) << shifts[i];
+            for (int i = 0; i < fields && first + i < channels; i++)
+                word |= encode(format, format->is_paired ? paired_code(weights, first + i)
+                                                         : weights[first + i])
+                        << shifts[i];
             memcpy(words + (number * format->lanes + lane) * size, &word, (size_t)size);
         }
         if (!format->has_scales)
@@ -206,39 +222,57 @@ void pack_record(const MicroKernel *m, const WeightBlock *block, void *record)
     }
 }
 
+/* In elements of the weights' buffer. */
+static int64_t in_elements(const MicroKernel *m, int64_t bytes)
+{
+    return bytes / dtype_size(m->weight_type.dtype);
+}
+
 static Node *load_from_record(const Tile *t, const StepOffsets *step, int vector, DType dtype,
-                              Index word)
+                              Index offset)
 {
     const MicroKernel *m = &t->p->micro;
     int size = m->weight_type.lanes, shared = m->narrow.lanes / m->lanes, within = vector % shared;
     int block = t->p->shared_vectors ? shared : t->vectors;
     int64_t before = t->p->shared_vectors ? (vector - within) * plane_steps(t->p) : vector;
-    Index at = index_step(index_add(t->w, word), step->w, block * size);
+    Index at = index_step(index_add(t->w, offset), step->w, block * size);
 
     /* t->w counts the earlier vectors of a shared record whole, but they lie side by side. */
     if (shared > 1) {
         Index earlier = code_mod(t->lb, code_div(t->lb, t->w, size), shared);
-        int width = m->lanes * dtype_size(dtype) / dtype_size(m->narrow.word);
+        int64_t width = in_elements(m, m->lanes * dtype_size(dtype));
 
         at = index_offset(index_step(at, earlier, width - size), within * width);
     }
     return code_load(t->lb, (Type){dtype, tile_lanes(t, vector)}, t->w_buffer,
-                     index_offset(at, before * size));
+                     index_offset(at, before * size + m->narrow.margin));
+}
+
+/* From one vector of a record's words to the next. */
+static int64_t words_apart(const MicroKernel *m)
+{
+    return in_elements(m, m->narrow.lanes * dtype_size(m->narrow.word));
+}
+
+Node *shifted_record_words(const Tile *t, const StepOffsets *step, int vector, Index number,
+                           int bytes)
+{
+    const MicroKernel *m = &t->p->micro;
+
+    return load_from_record(t, step, vector, m->narrow.word,
+                            index_offset(index_scale(number, words_apart(m)), -bytes));
 }
 
 Node *record_words(const Tile *t, const StepOffsets *step, int vector, Index number)
 {
-    const MicroKernel *m = &t->p->micro;
-
-    return load_from_record(t, step, vector, m->narrow.word, index_scale(number, m->narrow.lanes));
+    return shifted_record_words(t, step, vector, number, 0);
 }
 
-/* In words of the record. The zero points follow one vector of scales. */
+/* The zero points follow one vector of scales. */
 static int64_t after_scales(const MicroKernel *m, int vectors)
 {
-    return (scales_offset(&m->narrow, m->narrow.lanes, m->depth) +
-            vectors * m->narrow.lanes * (int64_t)sizeof(float)) /
-           dtype_size(m->narrow.word);
+    return in_elements(m, scales_offset(&m->narrow, m->narrow.lanes, m->depth) +
+                              vectors * m->narrow.lanes * (int64_t)sizeof(float));
 }
 
 Node *record_scales(const Tile *t, const StepOffsets *step, int vector)
@@ -269,7 +303,8 @@ Node *widen_short_float(LoopBuilder *lb, const Contraction *p, Node *word)
     return code_with_number(lb, OP_MUL, code_bitcast(lb, bits, F32), 0x1p112 / DENORMAL_FACTOR);
 }
 
-/* Element `lane` of a vector that starts at the word `first`, whose elements may be of any size. */
+/* Element `lane` of a vector that starts at the index `first`, whose elements may be of any size.
+ */
 static Node *load_lane(LoopBuilder *lb, Buffer *weights, DType dtype, Node *first, Node *lane)
 {
     int size = dtype_size(dtype), word = dtype_size(weights->dtype);
@@ -303,6 +338,19 @@ static Node *pick_field(LoopBuilder *lb, const NarrowFormat *format, Node *word,
                             format->offset);
 }
 
+static Node *pick_of_pair(LoopBuilder *lb, const NarrowFormat *format, Node *word, Node *field)
+{
+    Node *factor = pick_field(lb, format, word, code_with_number(lb, OP_AND, field, ~1));
+    Node *pick = pick_field(lb, format, word, code_with_number(lb, OP_OR, field, 1));
+    Node *is_second = code_with_number(lb, OP_AND, field, 1);
+    Node *beside =
+        code_select(lb, code_cast(lb, is_second, BOOL), pick, code_number(lb, pick->type, 1));
+
+    return code_binary(
+        lb, OP_MUL, factor,
+        code_select(lb, code_with_number(lb, OP_EQ, pick, SECOND_ALONE), is_second, beside));
+}
+
 Node *read_weight(LoopBuilder *lb, const Contraction *p, Buffer *weights, Node *record, Node *lane,
                   Node *channel)
 {
@@ -313,14 +361,17 @@ Node *read_weight(LoopBuilder *lb, const Contraction *p, Buffer *weights, Node *
         return load_lane(lb, weights, weights->dtype, code_binary(lb, OP_ADD, record, channel),
                          code_with_number(lb, OP_MUL, lane, m->depth));
 
+    record = code_with_number(lb, OP_ADD, record, format->margin);
+
     int fields = fields_per_word(format);
-    Node *words =
-        code_with_number(lb, OP_MUL, code_with_number(lb, OP_DIV, channel, fields), format->lanes);
+    Node *words = code_with_number(lb, OP_MUL, code_with_number(lb, OP_DIV, channel, fields),
+                                   (double)words_apart(m));
     Node *word = load_lane(lb, weights, format->word, code_binary(lb, OP_ADD, record, words), lane);
     if (format->kind != NARROW_FIELDS)
         return widen_short_float(lb, p, word);
 
-    Node *code = pick_field(lb, format, word, code_with_number(lb, OP_REM, channel, fields));
+    Node *code = (format->is_paired ? pick_of_pair : pick_field)(
+        lb, format, word, code_with_number(lb, OP_REM, channel, fields));
     if (format->has_zero_points) {
         Node *zeros = code_with_number(lb, OP_ADD, record, (double)after_scales(m, 1));
 

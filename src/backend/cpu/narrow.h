@@ -35,6 +35,10 @@ void pack_record(const MicroKernel *m, const WeightBlock *block, void *record);
 
 /* The parts of a tile's record. Zero points are int32, and NULL if there are none. */
 Node *record_words(const Tile *t, const StepOffsets *step, int vector, Index number);
+/* Shifted left by so many bytes, or right if that is negative, and filled up with any bits. It is
+ * a load at that distance, which needs the margin. */
+Node *shifted_record_words(const Tile *t, const StepOffsets *step, int vector, Index number,
+                           int bytes);
 Node *record_scales(const Tile *t, const StepOffsets *step, int vector);
 Node *record_zero_points(const Tile *t, const StepOffsets *step, int vector);
 

@@ -311,7 +311,8 @@ Packing pack_weights(const Contraction *p, const LoopOrder *order)
     list_channels(&k);
     k.block = NEW_ARRAY(int32_t, m->lanes * m->depth);
     out.weights = tensor_new(m->weight_type.dtype, SHAPE(p->batches * packed_vectors(p) *
-                                                         out.steps * m->weight_type.lanes));
+                                                             out.steps * m->weight_type.lanes +
+                                                         2 * m->narrow.margin));
     begin_adjustments(&k);
     for (int64_t batch = 0; batch < p->batches; batch++, walk_next(&batches))
         for (int64_t vector = 0; vector < packed_vectors(p); vector++)

@@ -17,16 +17,28 @@ bool reads_as_floats(const NarrowFormat *format)
     return format->gain_exponent == 1;
 }
 
+/* Whether a word's bytes are brought to its top other than by shifts, which few units do. */
+static bool moves_bytes(const Contraction *p, const NarrowFormat *format)
+{
+    const Target *target = lead_of(p->target);
+
+    return format->codes && 8 % format->bits == 0 && target->isa == ISA_X86 &&
+           target->byte_shuffle && !p->options->prefer_small;
+}
+
+bool reloads_bytes(const Contraction *p, const NarrowFormat *format)
+{
+    return moves_bytes(p, format) && p->rows == 1 && !format->has_zero_points &&
+           !format->codes->group;
+}
+
 bool shuffles_bytes(const Contraction *p, const MicroKernel *m)
 {
     const NarrowFormat *format = &m->narrow;
-    const Target *target = lead_of(p->target);
 
-    if (reads_as_floats(format) && p->rows > 1)
-        return false;
-    return 8 % format->bits == 0 && format->word == I32 &&
-           m->depth % fields_per_word(format) == 0 && target->isa == ISA_X86 &&
-           target->byte_shuffle && !p->options->prefer_small;
+    return moves_bytes(p, format) && !format->margin &&
+           (!reads_as_floats(format) || p->rows == 1) && format->word == I32 &&
+           m->depth % fields_per_word(format) == 0;
 }
 
 /* Zero points are then subtracted from the bytes, which takes a bit more. */
@@ -212,6 +224,28 @@ static void widen_shuffled_words(const Widening *s, Index number)
     }
 }
 
+Node *widen_reloaded(const Tile *t, const StepOffsets *step, int vector, Index number, int field)
+{
+    int bit = field * t->p->micro.narrow.bits;
+    Node *words = shifted_record_words(t, step, vector, number, bit / 8);
+
+    return widen_field(t, code_with_number(t->lb, OP_SHL, words, bit % 8),
+                       field_origin(t, step, vector));
+}
+
+static void widen_reloaded_words(const Widening *s, Index number)
+{
+    const Tile *t = s->t;
+    int fields = fields_per_word(&t->p->micro.narrow);
+    Node *w[MAX_TILE_VECTORS];
+
+    for (int i = 0; i < fields; i++) {
+        for (int j = 0; j < t->vectors; j++)
+            w[j] = widen_reloaded(t, s->step, j, number, i);
+        s->use(t, s->context, index_step(index_const(i), number, fields), w);
+    }
+}
+
 static void widen_fields(const Widening *s)
 {
     const Tile *t = s->t;
@@ -220,7 +254,9 @@ static void widen_fields(const Widening *s)
 
     FOR_EACH_STRIP (trip, t->lb, depth / fields, (int)ceil_div(channels_per_trip(t), fields)) {
         for (int i = 0; i < trip.size; i++) {
-            if (shuffles)
+            if (t->p->micro.narrow.margin)
+                widen_reloaded_words(s, index_offset(trip.first, i));
+            else if (shuffles)
                 widen_shuffled_words(s, index_offset(trip.first, i));
             else
                 widen_words(s, index_offset(trip.first, i), fields);

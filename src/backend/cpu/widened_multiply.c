@@ -26,16 +26,17 @@ static int scaled_depth(const Contraction *p)
 
 /* The one that wastes least. Of equals, the widest needs the fewest loads, but a lone field needs
  * no shift. */
-static void choose_word(NarrowFormat *format, int lanes, int span, DType widest)
+static void choose_word(NarrowFormat *format, int lanes, int span, DType widest, bool reloads)
 {
     NarrowFormat candidate = *format;
 
     format->word = I8;
-    for (int size = 2; size <= dtype_size(widest) && format->bits < 8; size *= 2) {
+    for (int size = 2; size <= dtype_size(widest) && (format->bits < 8 || reloads); size *= 2) {
         candidate.word = dtype_of(KIND_SIGNED, size);
         if (record_bytes(&candidate, lanes, span) <= record_bytes(format, lanes, span))
             *format = candidate;
     }
+    format->margin = reloads && format->word == I32 ? CACHE_LINE_BYTES : 0;
 }
 
 static bool configure_fields(const Contraction *p, MicroKernel *m)
@@ -52,13 +53,14 @@ static bool configure_fields(const Contraction *p, MicroKernel *m)
         m->scaled = !format->has_scales;
     }
     choose_word(format, m->lanes, format->has_scales ? scaled_depth(p) : (int)p->channels,
-                shifted_type(p));
+                shifted_type(p), reloads_bytes(p, format));
     if (format->has_scales)
         return p->channels >= MIN_PACKED_CHANNELS && configure_records(p, m, scaled_depth(p));
     if (p->channels >= MIN_PACKED_CHANNELS && configure_records(p, m, fields_per_word(format)))
         return true;
     format->bits = 8;
     format->word = I8;
+    format->margin = 0;
     return configure_records(p, m, 1);
 }
 
@@ -106,6 +108,8 @@ static bool configure(const Contraction *p, MicroKernel *m)
     m->spare_registers = wide.spare_registers + (holds_words ? 2 : 0);
     if (p->rows == 1 && m->narrow.gain_exponent && shuffles_bytes(p, m))
         m->spare_registers += reads_as_floats(&m->narrow) ? 6 : 4;
+    if (m->narrow.margin && m->narrow.bits < 8)
+        m->spare_registers += 2;
     if (m->narrow.kind == NARROW_FLOAT16 && !p->target->converts_halves) {
         m->spare_registers = (int)min_i64(SOFTWARE_CONVERSION, p->target->registers - 2);
         m->chainable = false;
