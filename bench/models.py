@@ -17,7 +17,9 @@ from pathlib import Path
 import binary_networks
 import matrices
 import networks
+import numpy as np
 import onnx
+from builder import Array
 from networks import Config
 from onnx import numpy_helper
 
@@ -107,6 +109,23 @@ def write_case(specification: str, folder: Path) -> None:
     (y,) = onnxruntime.InferenceSession(standard_model(folder), options).run(None, {"input": x})
     onnx.save_tensor(numpy_helper.from_array(x), data_set / "input_0.pb")
     onnx.save_tensor(numpy_helper.from_array(y), data_set / "output_0.pb")
+
+
+def read_case(folder: Path) -> tuple[Array, Array]:
+    """The input and the expected output."""
+    x, y = (onnx.load_tensor(folder / f"test_data_set_0/{k}_0.pb") for k in ("input", "output"))
+    return numpy_helper.to_array(x), numpy_helper.to_array(y)
+
+
+def error_of(got: Array, expected: Array) -> float:
+    if got.size != expected.size:
+        return float("inf")
+    return float(np.linalg.norm(got.ravel() - expected.ravel()) / np.linalg.norm(expected))
+
+
+def require_close(name: str, got: Array, expected: Array) -> None:
+    if not (error := error_of(got, expected)) <= parse(name)[0].tolerance:
+        raise RuntimeError(f"nnc's output is wrong, by {error:.2g} of its norm")
 
 
 def main() -> None:

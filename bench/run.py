@@ -18,15 +18,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import armv7
+import arm
 import models
-import numpy as np
-import onnx
 import runtimes
-from builder import Array
 from limit import least_time
 from machine import Machine, processor_name
-from onnx import numpy_helper
+from models import error_of, require_close
 from runtimes import Case, Runner
 from tables import print_table
 
@@ -58,17 +55,6 @@ class Result:
     limit: str = ""
     instructions: int = 0
     two_threads: float = 0  # their speed over one's
-
-
-def error_of(got: Array, expected: Array) -> float:
-    if got.size != expected.size:
-        return float("inf")
-    return float(np.linalg.norm(got.ravel() - expected.ravel()) / np.linalg.norm(expected))
-
-
-def require_close(name: str, got: Array, expected: Array) -> None:
-    if not (error := error_of(got, expected)) <= models.parse(name)[0].tolerance:
-        raise RuntimeError(f"nnc's output is wrong, by {error:.2g} of its norm")
 
 
 def measure_compiler(name: str, command: Sequence[str], folder: Path) -> Result:
@@ -129,10 +115,9 @@ def load_compiled(name: str, case: Case, command: Sequence[str], library: Path) 
 
 def measure(name: str, args: argparse.Namespace, machine: Machine, scratch: Path) -> Result:
     folder = (args.models or scratch) / name.replace(",", "_").replace("=", "")
-    tensors = [folder / f"test_data_set_0/{role}_0.pb" for role in ("input", "output")]
-    if not tensors[1].exists():
+    if not (folder / "test_data_set_0/output_0.pb").exists():
         models.write_case(name, folder)
-    x, expected = (numpy_helper.to_array(onnx.load_tensor(path)) for path in tensors)
+    x, expected = models.read_case(folder)
     case = Case(machine, models.standard_model(folder), x, expected)
 
     command = [args.nnc, str(folder / "model.onnx"), "--name=net", *args.flag]
@@ -150,7 +135,7 @@ def measure(name: str, args: argparse.Namespace, machine: Machine, scratch: Path
     for runner in runners.values():
         runner.close()
     if args.armv7 and name in COUNTED:
-        result.instructions, y = armv7.count_instructions(command, folder, x, expected)
+        result.instructions, y = arm.count_instructions(command, "armv7-neon", folder, x, expected)
         require_close(name, y, expected)
     return result
 

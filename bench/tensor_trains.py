@@ -20,7 +20,8 @@ import onnx
 import runtimes
 from builder import Array, Builder, Value
 from machine import Machine, processor_name
-from run import error_of, take_turns
+from models import error_of
+from run import take_turns
 from runtimes import Case, Runner
 from tables import print_table
 
