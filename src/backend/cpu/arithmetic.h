@@ -89,7 +89,7 @@ extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, do
     widened_window_arithmetic, field_dot_arithmetic, masked_dot_arithmetic, field_panel_arithmetic,
     across_field_arithmetic, group_dot_arithmetic, across_arithmetic, across_panel_arithmetic;
 extern const Arithmetic neon_popcount_arithmetic, ternary_pair_arithmetic, matrix_arithmetic,
-    depthwise_bits_arithmetic;
+    lane_dot_arithmetic, depthwise_bits_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);

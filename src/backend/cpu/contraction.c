@@ -25,6 +25,7 @@ static const Algorithm algorithms[] = {
     {"popcount", GIVEN_COLUMNS, plan_tiles, generate_tiles, &popcount_arithmetic, 0},
     {"popcount", GIVEN_COLUMNS, plan_tiles, generate_tiles, &neon_popcount_arithmetic, 0},
     {"dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &dot_arithmetic, 0},
+    {"dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &lane_dot_arithmetic, 0},
     {"matrix multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &matrix_arithmetic, 0},
     {"narrow dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &narrow_arithmetic, 0},
     {"dual multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &panel_arithmetic, 0},

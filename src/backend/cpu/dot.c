@@ -111,6 +111,62 @@ const Arithmetic dot_arithmetic = {.configure = configure_dot,
                                    .load_x = word_in_all_lanes,
                                    .update = update_dot};
 
+/* Arm's dot product can take x from any lane of a register, so one load serves four steps. */
+static bool configure_lane_dot(const Contraction *p, MicroKernel *m)
+{
+    if (p->target->isa != ISA_AARCH64 || p->rows == 1 || p->options->prefer_small ||
+        p->channels < p->target->vector_bytes || !configure_dot(p, m))
+        return false;
+    m->chainable = false;
+    m->unroll = m->lanes;
+    m->held_steps = 1;
+    m->cycles = 0.45; /* less than a dot product's, for the loads that are saved */
+    return true;
+}
+
+/* Two vectors of weights load together. The fence keeps LLVM from loading all of them at once. */
+static void step_by_lane(const Tile *t, const StepOffsets *step, Node *const *words, int lane)
+{
+    LoopBuilder *lb = t->lb;
+
+    for (int first = 0; first < t->vectors; first += 2) {
+        Node *sums[2 * MAX_TILE_ROWS];
+        int count = 0;
+
+        for (int j = first; j < min_i64(first + 2, t->vectors); j++) {
+            Node *w = tile_weights(t, step, j);
+
+            for (int row = 0; row < t->rows; row++) {
+                Node *x = code_repeat(lb, code_lanes(lb, words[row], lane, 1), t->p->micro.lanes);
+
+                sums[count++] = t->acc[row][j];
+                update_dot(t, t->acc[row][j], code_bitcast(lb, x, I8), w);
+            }
+        }
+        code_fence_always(lb, sums, count);
+    }
+}
+
+static void multiply_by_lanes(Tile *t, const StepOffsets *steps, int count)
+{
+    const MicroKernel *m = &t->p->micro;
+    bool adjacent = t->loops->row.stride[0] == m->depth;
+    Node *words[MAX_TILE_ROWS];
+
+    for (int first = 0; first < count;) {
+        int length = adjacent && count - first >= m->lanes ? m->lanes : 1;
+
+        for (int row = 0; row < t->rows; row++)
+            words[row] = code_load(t->lb, (Type){I32, length}, t->x_buffer,
+                                   index_add(t->x[row], steps[first].x));
+        for (int lane = 0; lane < length; lane++)
+            step_by_lane(t, &steps[first++], words, lane);
+    }
+}
+
+const Arithmetic lane_dot_arithmetic = {
+    .configure = configure_lane_dot, .pack = pack_elements, .multiply = multiply_by_lanes};
+
 /* Without VNNI, x86 multiplies bytes only into 16 bits. That is twice as fast as widening them, and
  * exact for as many steps as the operands' levels allow. */
 static bool configure_narrow(const Contraction *p, MicroKernel *m)
