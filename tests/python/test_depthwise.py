@@ -58,3 +58,11 @@ def test_depthwise_layers_count_bits(target, kind, channels, size, window):
     (layer,) = [layer for layer in report["layers"] if layer.get("multiplies")]
     assert (layer["arithmetic"], layer["kernel"]) == (kind, "carry-save depthwise")
     succeed("nnc", "check", "model.onnx", f"--target={target}")
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "aarch64", "cortex-m4"])
+def test_few_ternary_channels_stay_on_bytes(target):
+    write_case("ternary", 16, 3, pads=[1, 1, 1, 1])
+    report = nnc.compile("model.onnx", "net.o", target=target)
+    (layer,) = [layer for layer in report["layers"] if layer.get("multiplies")]
+    assert layer["arithmetic"] == "int8"

@@ -134,7 +134,6 @@ bool plan_depthwise_bits(Plan *plan, Contraction *p)
     p->operations = p->rows * p->columns * window_words(p);
     p->cycles =
         estimate_instructions(p) * (counts_instructions(p->target) ? 1 : CYCLES_PER_INSTRUCTION);
-    p->cycles = 0;
     add_layout_cycles(plan, p);
     return true;
 }
