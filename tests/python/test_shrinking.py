@@ -103,6 +103,64 @@ def test_a_power_spectrum_keeps_its_small_values(function):
     assert shrink(samples, quantize="all")[1] < 0.2  # it is 0.4 if the power is a byte
 
 
+def uneven_network(function):
+    """Between its layers, channels differ a thousandfold in size, but count alike."""
+    random, sizes = np.random.default_rng(4), np.geomspace(0.003, 3, 8)[:, None, None, None]
+    with_weights(
+        f"""(float[1, 4, 6, 6] x) => (float[1, 5, 6, 6] y) {{
+        a = Conv(x, wa, ba)  r = {function}(a)
+        d = Conv<pads = [1, 1, 1, 1], group = 8>(r, wd)  e = Relu(d)  s = Add(e, r)
+        m = GlobalAveragePool(s)  h = Conv(m, wh)  gate = Sigmoid(h)  g = Mul(gate, s)
+        y = Conv(g, wy) }}""",
+        wa=random.normal(size=(8, 4, 1, 1)) * sizes, ba=random.normal(size=8) * sizes.flatten(),
+        wd=(8, 1, 3, 3), wh=random.normal(size=(8, 8, 1, 1)) / sizes.reshape(1, 8, 1, 1) / 8,
+        wy=random.normal(size=(5, 8, 1, 1)) / sizes.reshape(1, 8, 1, 1),
+    )  # fmt: skip
+    return random.normal(size=(200, 4, 6, 6)).astype(np.float32)
+
+
+@pytest.mark.parametrize("function", ["Relu", "HardSwish", "LeakyRelu", "Tanh"])
+def test_narrow_channels_are_equalised(function):
+    samples = uneven_network(function)
+    assert shrink(samples, quantize="all")[1] < 0.06  # one step for all would lose half of them
+    assert distance(outputs("out.onnx", samples, nnc), outputs("out.onnx", samples)) < 0.01
+    if function == "Relu":  # its factors all go into weights, but for the pool's and the gate's
+        assert Counter(n.op_type for n in onnx.load("out.onnx").graph.node)["Mul"] <= 5
+
+
+def test_a_bias_is_corrected_where_the_relu_lets_errors_through():
+    """Two bits round the input's 0.4 to 0. The first output shows that only where it is off."""
+    samples = np.float32([[3, 0], [2, 0], [0, 0.4], [0, 0.4]] * 100)
+    with_weights(
+        """(float[1, 2] x) => (float[1, 2] y) {
+        h = Gemm<transB = 1>(x, w)  y = Relu(h) }""",
+        w=np.array([[1, -1], [1, 1]]),
+    )
+    shrink(samples, quantize="all,activations=2")
+    error = outputs("out.onnx", samples[:4]) - outputs("net.onnx", samples[:4])
+    assert abs(error[:, 0]).max() < 0.03  # a fit to all samples alike errs by 0.04 or more
+
+
+@pytest.mark.parametrize("shape", ["1, 64, 3", "1, 64, 1"])
+@pytest.mark.parametrize(
+    ("options", "limit"),
+    [
+        ({"quantize": "fc"}, 0.03),
+        ({"binarize": "all,weights=6,activations=0"}, 0.03),
+        ({"tt": "fc,ratio=3"}, 0.1),
+    ],
+)
+def test_weights_on_the_left_make_a_layer_too(shape, options, limit):
+    with_weights(
+        f"(float[{shape}] x) => (float[{shape.replace('64', '48')}] y) {{ [fc] y = MatMul(w, x) }}",
+        w=(48, 64),
+    )
+    columns = int(shape[-1])
+    samples = correlated(400 * columns, 64).reshape(400, columns, 64).transpose(0, 2, 1).copy()
+    assert 0 < shrink(samples, **options)[1] < limit
+    assert Path("out.onnx").stat().st_size < Path("net.onnx").stat().st_size / 2
+
+
 def test_a_range_leaves_out_what_a_relu_hides():
     errors = []
     for bias in (0, -200):

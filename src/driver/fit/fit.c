@@ -143,9 +143,8 @@ static void tell_designs(Compilation *c, const DesignSearch *search, const Measu
         LIST_PUSH(plot.measured, (PlotPoint){(double)d->needs.of[LIMIT_FLASH], d->error});
     }
     add_design(table, chosen, true, &c->report.arena);
-    table->caption =
-        "Errors are estimates for the weights' rounding, before tuning. The line shows "
-        "the least error that each size of flash allows.";
+    table->caption = "Errors are estimates for the rounding, before tuning. The line shows "
+                     "the least error that each size of flash allows.";
     if (!c->options->draws_figures)
         return;
     trace_frontier(search, chosen, &plot);
@@ -184,6 +183,7 @@ static void fit_with_loss(Compilation *c, const MeasuredDesign *exact)
         MeasuredDesign real = choose_goal(&draft.options, c->graph, goal_of(given));
 
         real.error = draft.error;
+        real.activation_noise = draft.activation_noise;
         real.code_bytes = draft.code_bytes;
         if (is_within_limits(&real)) {
             adopt(c, &real.options);

@@ -33,11 +33,19 @@ typedef struct {
 
 /* By rising error, and by falling need of RAM. */
 static const Style styles[] = {{8, true}, {8, false}, {4, false}, {2, false}};
+/* Floats take more RAM and time. They are tried where the activations' rounding causes more than
+ * this error, and more than the weights' rounding. */
+static const Style float_activations = {0, true};
+#define TELLING_ACTIVATION_ERROR 0.05
 
 DesignSearch begin_search(Compilation *c)
 {
-    DesignSearch s = {c->options, graph_for_quantizing(c->graph), .examples = given_examples(c)};
+    DesignSearch s = {c->options, .examples = given_examples(c)};
+    Request all = {"all", METHOD_INTEGER, .precision = {MAX_WEIGHT_BITS, styles[0].activations}};
+    Equalised start = graph_for_requests(c->graph, (Requests){&all, 1}, &s.examples);
 
+    s.graph = start.graph;
+    s.activation_noise = start.noise;
     s.space = estimate_errors(s.graph, &s.examples, jit_executor);
     return s;
 }
@@ -143,10 +151,19 @@ static void measure_forms(DesignSearch *s, Style style, CodeGoal goal)
     progress_end(&progress);
 }
 
+/* The estimated square of the error that the activations' rounding causes. */
+static double activation_noise(const DesignSearch *s, Style style)
+{
+    return style.activations
+               ? ldexp(s->activation_noise, 2 * (styles[0].activations - style.activations))
+               : 0;
+}
+
 static MeasuredDesign measure_design(DesignSearch *s, const int *design, Style style, CodeGoal goal)
 {
     MeasuredDesign d = {options_for(s, design, style, goal),
-                        .error = sqrt(design_error(&s->space, design))};
+                        .error = sqrt(design_error(&s->space, design) + activation_noise(s, style)),
+                        .activation_noise = activation_noise(s, style)};
     Graph *draft = draft_design(s, &d.options);
 
     d.needs = measure_needs(&d.options, draft);
@@ -228,7 +245,6 @@ static MeasuredDesign search_in_style(DesignSearch *s, Style style, CodeGoal goa
     return best;
 }
 
-/* Other styles only save RAM. */
 static MeasuredDesign search_styles(DesignSearch *s, CodeGoal goal,
                                     const int64_t spare[LIMIT_COUNT])
 {
@@ -244,6 +260,11 @@ static MeasuredDesign search_styles(DesignSearch *s, CodeGoal goal,
         best = saves_ram ? better(best, d, spare) : best;
         if (!lacks_ram(&d, spare) || !saves_ram)
             break;
+    }
+    if (fits(&best, spare) &&
+        s->activation_noise > fmax(pow(TELLING_ACTIVATION_ERROR, 2), pow(best.error, 2) / 2)) {
+        measure_forms(s, float_activations, goal);
+        best = better(best, search_in_style(s, float_activations, goal, spare), spare);
     }
     return best;
 }
@@ -280,7 +301,8 @@ void trace_frontier(const DesignSearch *s, const MeasuredDesign *chosen, Plot *p
         double bytes = design_cost(&s->space, design, COST_FLASH);
 
         LIST_PUSH(plot->frontier,
-                  (PlotPoint){bytes + chosen->code_bytes, sqrt(design_error(&s->space, design))});
+                  (PlotPoint){bytes + chosen->code_bytes,
+                              sqrt(design_error(&s->space, design) + chosen->activation_noise)});
         budgets[COST_FLASH] = FRONTIER_STEP * bytes;
     }
     deallocate(design);

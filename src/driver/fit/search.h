@@ -10,8 +10,9 @@
 typedef struct {
     Options options; /* that make it; they have requests, and perhaps -Os or -Oz */
     Needs needs;
-    double error;      /* relative, as estimated before tuning */
-    double code_bytes; /* the flash beyond its nodes' costs */
+    double error;            /* relative, as estimated before tuning */
+    double activation_noise; /* the part of its square that the activations cause */
+    double code_bytes;       /* the flash beyond its nodes' costs */
 } MeasuredDesign;
 
 /* It lasts as long as the context. */
@@ -20,6 +21,7 @@ typedef struct {
     Graph *graph;
     Examples examples;
     DesignSpace space;
+    double activation_noise; /* the square of the error that 8-bit activations cause */
     LIST(MeasuredDesign) measured;
 } DesignSearch;
 

@@ -7,6 +7,7 @@
 #include "passes/exact/passes.h"
 #include "passes/shrink/apply.h"
 #include "passes/shrink/fit.h"
+#include "passes/shrink/orient.h"
 #include "passes/shrink/size.h"
 #include "passes/shrink/slowdown.h"
 #include "passes/shrink/spread.h"
@@ -16,6 +17,8 @@
 
 /* Timings this close are within their noise. */
 #define NOTICEABLE_SLOWDOWN 1.2
+/* Weights of 8 bits never cause this much. */
+#define LARGE_ERROR_OF_BYTES 0.15
 
 static Text describe_form(const Change *change)
 {
@@ -98,6 +101,9 @@ static void tell_quality(Compilation *c, const Shrunk *shrunk)
         report_quality(&c->report,
                        arena_format(&c->report.arena, "tuned for %" PRId64 " steps", shrunk->steps),
                        &shrunk->quality[TUNED]);
+    if (shrunk->quality[TUNED].runs && !shrunk->has_gained)
+        note(model, "tuning gained nothing here, so the calibrated network is kept; --tune=0 saves "
+                    "its time");
     if (c->samples.count / c->samples.batch < 2)
         warn(model, "one run of samples leaves none to hold out, so these figures flatter");
 }
@@ -137,6 +143,15 @@ static void carry_out(Compilation *c, const Graph *graph, const ShrinkOptions *h
             warn_if_slower(c, &round->changes.at[i]);
 }
 
+static bool rounds_activations(const Changes *changes)
+{
+    for (const Change *c = changes->at; c < changes->at + changes->count; c++)
+        if (c->method == METHOD_INTEGER && !is_embedding(&c->layer) &&
+            c->request.precision.activations == 8)
+            return true;
+    return false;
+}
+
 static void tell_rounds(Compilation *c, const Round *rounds, int count)
 {
     Table *table = report_table(&c->report, "lossy", "Lossy changes",
@@ -151,9 +166,17 @@ static void tell_rounds(Compilation *c, const Round *rounds, int count)
         (double[]){NAN, last->shrunk.quality[CALIBRATED].error, last->shrunk.quality[TUNED].error});
     remark_table(table);
     tell_quality(c, &last->shrunk);
+    if (are_all_fine(&last->changes) && rounds_activations(&last->changes) &&
+        fmin(last->shrunk.quality[CALIBRATED].error, last->shrunk.quality[TUNED].error) >
+            LARGE_ERROR_OF_BYTES)
+        warn(IN_FILE(c->options->model),
+             "8-bit activations are too coarse for this network; try activations=16 or 0, at "
+             "least in the layers where the error first rises");
 }
 
-Graph *graph_for_quantizing(const Graph *graph)
+/* A copy in float32, with batch norms folded into the layers, so that nothing lies between a sum
+ * and its requantization. */
+static Graph *graph_for_quantizing(const Graph *graph)
 {
     Graph *wide = widen_halves(graph), *simple = simplify(wide), *folded = fold_scales(simple);
 
@@ -193,6 +216,25 @@ static bool quantizes(Requests requests)
     return false;
 }
 
+Equalised graph_for_requests(const Graph *graph, Requests requests, const Examples *examples)
+{
+    Graph *turned = put_weights_last(graph, requests);
+
+    if (!quantizes(requests))
+        return (Equalised){turned, 0};
+
+    Graph *folded = graph_for_quantizing(turned);
+
+    graph_free(turned);
+    if (!examples)
+        return (Equalised){folded, 0};
+
+    Equalised equalised = equalise_for(folded, requests, examples, jit_executor);
+
+    graph_free(folded);
+    return equalised;
+}
+
 void shrink_layers(Compilation *c)
 {
     const Options *o = c->options;
@@ -203,7 +245,7 @@ void shrink_layers(Compilation *c)
 
     Examples examples = o->samples.data ? given_examples(c) : (Examples){0};
     ShrinkOptions how = {o->samples.data ? &examples : NULL, given_tuning(o), o->tune_scope, NULL};
-    Graph *graph = quantizes(requests) ? graph_for_quantizing(c->graph) : graph_copy(c->graph);
+    Graph *graph = graph_for_requests(c->graph, requests, how.examples).graph;
 
     require_matches(graph, requests, IN_FILE(o->model));
 

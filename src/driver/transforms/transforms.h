@@ -3,6 +3,7 @@
 #define NNC_DRIVER_TRANSFORMS_TRANSFORMS_H
 
 #include "driver/pipeline.h"
+#include "passes/quantize/equalise.h"
 
 /* --tt, --binarize and --quantize. */
 void shrink_layers(Compilation *c);
@@ -16,9 +17,8 @@ void map_to_cores(Compilation *c);
 
 /* What they share. */
 
-/* A copy in float32, with batch norms folded into the layers, so that nothing lies between a sum
- * and its requantization. */
-Graph *graph_for_quantizing(const Graph *graph);
+/* A copy with the same outputs, in the form that suits the requests. `examples` may be NULL. */
+Equalised graph_for_requests(const Graph *graph, Requests requests, const Examples *examples);
 /* What shrink_layers() would make of such a graph, in size and speed but not in accuracy. */
 Graph *draft_shrunk(const Graph *graph, Requests requests, const Examples *examples);
 /* --data and --labels, which must be given, shuffled by --seed. The caller frees them. */

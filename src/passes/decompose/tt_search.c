@@ -28,6 +28,8 @@ enum { LARGE_LAYER = 32 << 20 };
  */
 #define BOTTLENECK_AGAINST_ERROR 0.2
 enum { AMPLE_BOTTLENECK = 16 };
+/* For the same reason, it grows ahead of the other ranks by this factor. */
+#define BOTTLENECK_LEAD 1.6
 
 typedef struct {
     Cut cut;
@@ -105,8 +107,14 @@ static bool can_grow(const RankSearch *s, TrainShape *t, int k)
     return fits;
 }
 
+/* Whether all that the layer computes passes through this one rank. */
+static bool is_bottleneck(const TrainShape *t, int k)
+{
+    return train_cut(t, k).inputs_after == 1 && train_cut(t, k).outputs_before == 1;
+}
+
 /* Within an error bound, the rank whose next singular value keeps most for each added parameter.
- * Else the lowest, since even ranks tune best. 0 if none can grow to any purpose. */
+ * Else the lowest, since nearly even ranks tune best. 0 if none can grow to any purpose. */
 static int rank_to_grow(RankSearch *s, TrainShape *t, const double *kept)
 {
     int best = 0;
@@ -118,8 +126,9 @@ static int rank_to_grow(RankSearch *s, TrainShape *t, const double *kept)
         double share = share_at(s, t, k, t->ranks[k]);
         int64_t added = t->ranks[k - 1] * t->inputs[k - 1] * t->outputs[k - 1] +
                         t->ranks[k + 1] * t->inputs[k] * t->outputs[k];
-        double gain =
-            s->request.goal == TT_ERROR ? share / kept[k] / (double)added : 1 / (double)t->ranks[k];
+        double lead = is_bottleneck(t, k) && t->ranks[k] < AMPLE_BOTTLENECK ? BOTTLENECK_LEAD : 1;
+        double gain = s->request.goal == TT_ERROR ? share / kept[k] / (double)added
+                                                  : lead / (double)t->ranks[k];
 
         if (share > NEGLIGIBLE_SHARE && gain > best_gain) {
             best = k;
@@ -160,7 +169,7 @@ double train_bottleneck(const TrainShape *t)
     int64_t least = AMPLE_BOTTLENECK;
 
     for (int k = 1; k < t->count; k++)
-        if (train_cut(t, k).inputs_after == 1 && train_cut(t, k).outputs_before == 1)
+        if (is_bottleneck(t, k))
             least = min_i64(least, t->ranks[k]);
     return (double)least;
 }

@@ -356,6 +356,18 @@ void add_float_layers(const Graph *graph, Changes *changes)
     deallocate(sole_user);
 }
 
+bool are_all_fine(const Changes *changes)
+{
+    for (const Change *c = changes->at; c < changes->at + changes->count; c++) {
+        Precision precision = c->request.precision;
+
+        if (c->method != METHOD_FLOAT && (c->method != METHOD_INTEGER || precision.weights < 8 ||
+                                          (precision.activations && precision.activations < 8)))
+            return false;
+    }
+    return true;
+}
+
 bool is_unchanged(const Changes *changes)
 {
     return !changes->count && !changes->loops.count;

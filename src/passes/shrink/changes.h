@@ -55,6 +55,8 @@ bool defer_quantization(Changes *changes);
 /* Adds the float layers that follow a changed one, and in a small network those before it too, so
  * that they can make up for the change. */
 void add_float_layers(const Graph *graph, Changes *changes);
+/* Whether no change rounds to fewer than eight bits, or does more than round. */
+bool are_all_fine(const Changes *changes);
 bool is_unchanged(const Changes *changes);
 void changes_free(Changes *changes);
 

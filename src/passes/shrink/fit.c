@@ -8,6 +8,7 @@
 #include "passes/shrink/sweep.h"
 #include "passes/train/accuracy.h"
 #include "passes/train/sensitivity.h"
+#include "passes/train/slopes.h"
 #include "support/progress.h"
 
 #include <math.h>
@@ -21,9 +22,10 @@ enum { NOISE_RUNS = 36 };
 /* What the samples show of one layer. Without `original` they show nothing. */
 typedef struct {
     Tensor *original, *changed; /* its input, before any quantizer of its own */
+    Tensor *slopes;             /* as in SlopedGraph, or NULL */
     const QuantizedActivations *activations;
     const Tensor *sensitivities; /* or NULL */
-    bool is_noise;
+    bool is_noise, are_all_fine;
     Executor executor;
 } LayerSamples;
 
@@ -80,7 +82,8 @@ static FitDepth fit_depth(const Change *change, const LayerSamples *e)
     return e->is_noise || change->is_shared || is_bounded ||
                    (change->binary.bases == 1 && change->will_be_tuned)
                ? FIT_MEANS
-               : FIT_WEIGHTS;
+           : e->are_all_fine ? FIT_WEIGHTS_HALFWAY
+                             : FIT_WEIGHTS;
 }
 
 static Regression regress(Change *change, const LayerSamples *e)
@@ -98,8 +101,8 @@ static Regression regress(Change *change, const LayerSamples *e)
     if (change->binary.bases)
         changed.fill = (float)(padding_signs(layer, &change->binary) * change->binary.height);
 
-    Regression regression =
-        regress_layer(layer, layer_input(layer, e->original), changed, fit_depth(change, e));
+    Regression regression = regress_layer(layer, layer_input(layer, e->original), changed,
+                                          e->slopes, fit_depth(change, e));
 
     tensor_release(taken);
     return regression;
@@ -270,28 +273,69 @@ static void fit_in_turn(const Graph *graph, Changes *changes, const Examples *ex
     if (!e.is_noise && any_change(changes, weighs_channels))
         sensitivities = layer_sensitivities(graph, layers, count, &inputs, e.executor);
 
-    Sweep original = sweep_begin(graph, NULL, layers, count, &inputs, e.executor);
-    Sweep changed = sweep_begin(graph, changes, layers, count, &inputs, e.executor);
+    SlopedGraph sloped = graph_with_slopes(graph, layers, count);
+    Sweep original = sweep_begin(sloped.graph, NULL, &inputs, e.executor);
+    Sweep changed = sweep_begin(graph, changes, &inputs, e.executor);
 
     for (int i = 0; i < count; i++) {
+        sweep_expect(&original, sloped.inputs[i]);
+        sweep_expect(&changed, layers[i].input);
+        if (sloped.slopes[i])
+            sweep_expect(&original, sloped.slopes[i]);
+    }
+    for (int i = 0; i < count; i++) {
         progress_show(&progress, i, "%s", name_of_layer(&layers[i]));
-        e.original = sweep_to(&original, &layers[i]);
-        e.changed = sweep_to(&changed, &layers[i]);
+        e.changed = sweep_to(&changed, layers[i].input);
+        e.original = sweep_to(&original, sloped.inputs[i]);
+        e.slopes = sloped.slopes[i] ? sweep_to(&original, sloped.slopes[i]) : NULL;
         e.sensitivities = sensitivities.count ? sensitivities.at[i] : NULL;
         fit_change(&changes->at[i], e);
+        tensor_release(e.changed);
+        tensor_release(e.original);
+        tensor_release(e.slopes);
     }
     progress_end(&progress);
     sweep_end(&original);
     sweep_end(&changed);
+    graph_free(sloped.graph);
     dataset_free(&sensitivities);
     dataset_free(&inputs);
     deallocate(layers);
+}
+
+Equalised equalise_for(const Graph *graph, Requests requests, const Examples *examples,
+                       Executor executor)
+{
+    LIST(Request) integer = {0};
+    LIST(Layer) layers = {0};
+
+    for (int i = 0; i < requests.count; i++)
+        if (requests.at[i].method == METHOD_INTEGER)
+            LIST_PUSH(integer, requests.at[i]);
+
+    Changes changes = choose_changes(graph, (Requests){integer.at, integer.count},
+                                     (ChoiceContext){.is_quiet = true});
+
+    for (const Change *c = changes.at; c < changes.at + changes.count; c++)
+        if (!c->is_shared && !is_embedding(&c->layer))
+            LIST_PUSH(layers, c->layer);
+
+    Dataset inputs = sweep_inputs(graph, layers.at, layers.count, examples);
+    Equalised result =
+        equalise(graph, layers.at, layers.count, &changes.activations, &inputs, executor);
+
+    dataset_free(&inputs);
+    changes_free(&changes);
+    deallocate(layers.at);
+    deallocate(integer.at);
+    return result;
 }
 
 void fit_changes(const Graph *graph, Changes *changes, const Examples *examples, Executor executor)
 {
     LayerSamples e = {.activations = &changes->activations,
                       .executor = executor,
+                      .are_all_fine = are_all_fine(changes),
                       .is_noise = !examples && any_change(changes, has_binary_input)};
     Examples noise = e.is_noise ? examples_of_noise(graph, NOISE_RUNS, 0) : (Examples){0};
 

@@ -2,8 +2,13 @@
 #ifndef NNC_PASSES_SHRINK_FIT_H
 #define NNC_PASSES_SHRINK_FIT_H
 
+#include "passes/quantize/equalise.h"
 #include "passes/shrink/changes.h"
 #include "passes/train/examples.h"
+
+/* The graph, equalised for the requests that quantize activations. */
+Equalised equalise_for(const Graph *graph, Requests requests, const Examples *examples,
+                       Executor executor);
 
 /* Sets the activations' ranges, the weights, and biases that keep each output's mean. Each layer
  * makes up for the errors of those before it.

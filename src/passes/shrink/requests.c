@@ -42,6 +42,14 @@ static Specificity specificity_of(const Request *request, const Value *v)
     return fnmatch(request->layers, node_name(v), 0) == 0 ? MATCH_GLOB : NO_MATCH;
 }
 
+bool is_requested(Requests requests, const Value *v)
+{
+    for (int i = 0; i < requests.count; i++)
+        if (specificity_of(&requests.at[i], v))
+            return true;
+    return false;
+}
+
 /* An embedding has no input to binarize, and no sums to make fixed point. */
 static bool takes(const Request *request, const Layer *layer)
 {

@@ -40,6 +40,8 @@ const char *method_option(ShrinkMethod method);
 const char *name_of_layer(const Layer *layer);
 /* A dense layer, a convolution or an embedding with constant float32 weights. */
 bool match_float_layer(Value *v, Layer *layer);
+/* Whether any request matches the node that v comes from. */
+bool is_requested(Requests requests, const Value *v);
 /* The most specific request of that method, and the last among equals. */
 Match find_request(Requests requests, ShrinkMethod method, const Layer *layer);
 /* Rejects a request that fits no layer, in the graph or in its loops. `model` is for messages. */

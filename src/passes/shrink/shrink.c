@@ -9,6 +9,8 @@
 
 /* Layers of eight bits have little to gain, and get this share of the default steps. */
 #define FINE_LAYERS_SHARE 0.2
+/* Tuning such a network takes minutes, so it ends early where it gains nothing. */
+enum { LARGE_NETWORK_MULTIPLIES = 100 << 20 };
 enum { MEASURED_ELEMENTS = 16 << 20 };
 
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
     Value **image;        /* in the student's graph, by the id of a value of `graph` */
     int *first_parameter; /* of each change, and then their number */
     int64_t steps;
+    bool has_gained;
 } Distillation;
 
 static void build_student(Distillation *d)
@@ -73,18 +76,6 @@ static void check_labels(const Examples *examples, const Value *scores)
                    tensor_get_int(examples->labels, i), classes - 1);
 }
 
-static bool are_all_fine(const Changes *changes)
-{
-    for (const Change *c = changes->at; c < changes->at + changes->count; c++) {
-        Precision precision = c->request.precision;
-
-        if (c->method != METHOD_FLOAT && (c->method != METHOD_INTEGER || precision.weights < 8 ||
-                                          (precision.activations && precision.activations < 8)))
-            return false;
-    }
-    return true;
-}
-
 /* The student's `values` are to give the teacher's `targets`. */
 typedef struct {
     const Graph *teacher;
@@ -116,13 +107,18 @@ static void distil(Distillation *d, const Lesson *lesson)
     for (int i = 0; i < part.parameters.count; i++)
         part.parameters.at[i].fixed = !is_network && (i < d->first_parameter[lesson->change] ||
                                                       i >= d->first_parameter[lesson->change + 1]);
+    tuning.may_give_up =
+        tuning.steps == DEFAULT_STEPS && graph_size(d->graph).multiplies > LARGE_NETWORK_MULTIPLIES;
     if (tuning.steps == DEFAULT_STEPS)
         tuning.steps = (int64_t)ceil((double)default_steps(&part, runs) *
                                      (are_all_fine(d->changes) ? FINE_LAYERS_SHARE : 1) /
                                      (is_network ? 1 : d->changes->count));
     tuning.title = is_network ? "tuning" : wanted->at[0]->origin->node;
-    d->steps += tuning.steps;
-    tune(&part, &set, &tuning);
+
+    TuneResult result = tune(&part, &set, &tuning);
+
+    d->steps += result.steps;
+    d->has_gained |= result.best_step > 0;
     graph_free(part.graph);
     dataset_free(&targets);
     examples_free(&examples);
@@ -219,6 +215,13 @@ static void validate(const Distillation *d, const ValidationSet *validation, int
         measure_layers(d, validation, stage, result);
 }
 
+static void keep_calibrated_figures(const Distillation *d, Shrunk *result)
+{
+    result->quality[TUNED] = result->quality[CALIBRATED];
+    for (int i = 0; i < d->changes->count; i++)
+        result->layer_errors[i][TUNED] = result->layer_errors[i][CALIBRATED];
+}
+
 static void tune_and_measure(Distillation *d, Shrunk *result)
 {
     ValidationSet validation = validation_set(d);
@@ -232,7 +235,10 @@ static void tune_and_measure(Distillation *d, Shrunk *result)
         }
         if (d->options->scope & TUNE_NETWORK)
             distil_network(d);
-        validate(d, &validation, TUNED, result);
+        if (d->has_gained)
+            validate(d, &validation, TUNED, result);
+        else
+            keep_calibrated_figures(d, result);
     }
     deallocate(validation.outputs.at);
     deallocate(validation.ends.at);
@@ -262,6 +268,7 @@ Shrunk shrink(const Graph *graph, Changes *changes, const ShrinkOptions *options
         tune_and_measure(&distillation, &result);
     result.graph = student_freeze(&distillation.student);
     result.steps = distillation.steps;
+    result.has_gained = distillation.has_gained;
     student_free(&distillation.student);
     return result;
 }

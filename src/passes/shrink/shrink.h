@@ -27,7 +27,8 @@ enum { CALIBRATED, TUNED, STAGE_COUNT };
 /* Figures are from the held-out examples. Without examples, `runs` is 0 and errors are NaN. */
 typedef struct {
     Graph *graph;
-    int64_t steps; /* taken in all */
+    int64_t steps;   /* taken in all */
+    bool has_gained; /* by tuning */
     Quality quality[STAGE_COUNT];
     double (*layer_errors)[STAGE_COUNT]; /* for each change, at its end; for deallocate() */
 } Shrunk;

@@ -57,8 +57,8 @@ Dataset sweep_inputs(const Graph *graph, const Layer *layers, int count, const E
                                              min_i64(max_i64(affordable, LEAST_RUNS), MOST_RUNS)));
 }
 
-Sweep sweep_begin(const Graph *graph, const Changes *changes, const Layer *layers, int count,
-                  const Dataset *inputs, Executor executor)
+Sweep sweep_begin(const Graph *graph, const Changes *changes, const Dataset *inputs,
+                  Executor executor)
 {
     changes = changes ? changes : &no_changes;
 
@@ -72,9 +72,12 @@ Sweep sweep_begin(const Graph *graph, const Changes *changes, const Layer *layer
 
     for (int i = 0; i < inputs->count; i++)
         s.held[graph->inputs.at[i].value->id] = tensor_retain(inputs->at[i]);
-    for (int i = 0; i < count; i++)
-        s.visits[layers[i].input->id]++;
     return s;
+}
+
+void sweep_expect(Sweep *s, const Value *v)
+{
+    s->visits[v->id]++;
 }
 
 /* The network's inputs cost nothing to keep, and every stretch needs an input to count its runs. */
@@ -137,15 +140,32 @@ static void drop_unneeded(Sweep *s)
     }
 }
 
-Tensor *sweep_to(Sweep *s, const Layer *layer)
+/* A stretch takes along the visits before the next layer. So it holds, say, only a pool's result.
+ */
+static int stretch_end(const Sweep *s, const Value *v)
 {
-    const Value *input = layer->input;
+    int end = birth(v) + 1;
 
-    if (birth(input) >= s->position)
-        run_stretch(s, birth(input) + 1);
+    for (int id = end; id < s->graph->values.count; id++) {
+        const Value *next = graph_value(s->graph, id);
+
+        if (next->prim == PRIM_CONTRACT || next->prim == PRIM_GATHER || next->prim == PRIM_SCAN)
+            break;
+        end = s->visits[id] ? id + 1 : end;
+    }
+    return end;
+}
+
+Tensor *sweep_to(Sweep *s, const Value *v)
+{
+    if (birth(v) >= s->position)
+        run_stretch(s, stretch_end(s, v));
+
+    Tensor *elements = tensor_retain(s->held[v->id]);
+
+    s->visits[v->id]--;
     drop_unneeded(s);
-    s->visits[input->id]--;
-    return s->held[input->id];
+    return elements;
 }
 
 void sweep_end(Sweep *s)
@@ -162,16 +182,20 @@ void survey_layers(const Graph *graph, const Layer *layers, int count, const Exa
 {
     Dataset inputs = sweep_inputs(graph, layers, count, examples);
     Dataset sensitivities = layer_sensitivities(graph, layers, count, &inputs, executor);
-    Sweep sweep = sweep_begin(graph, NULL, layers, count, &inputs, executor);
+    Sweep sweep = sweep_begin(graph, NULL, &inputs, executor);
     Progress progress = progress_begin("weighing layers", count);
 
+    for (int i = 0; i < count; i++)
+        sweep_expect(&sweep, layers[i].input);
     for (int i = 0; i < count; i++) {
-        LayerInput input = layer_input(&layers[i], sweep_to(&sweep, &layers[i]));
-        Regression regression = regress_layer(&layers[i], input, input, FIT_WEIGHTS);
+        Tensor *elements = sweep_to(&sweep, layers[i].input);
+        LayerInput input = layer_input(&layers[i], elements);
+        Regression regression = regress_layer(&layers[i], input, input, NULL, FIT_WEIGHTS);
 
         progress_show(&progress, i, "%s", name_of_layer(&layers[i]));
         visit(context, i, &regression, sensitivities.at[i]->data);
         regression_free(&regression);
+        tensor_release(elements);
     }
     progress_end(&progress);
     sweep_end(&sweep);

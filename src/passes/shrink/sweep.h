@@ -20,10 +20,12 @@ typedef struct {
 /* The inputs for a sweep over these layers: as many runs as time and memory allow. */
 Dataset sweep_inputs(const Graph *graph, const Layer *layers, int count, const Examples *examples);
 /* A change may be fitted until the sweep passes its end. */
-Sweep sweep_begin(const Graph *graph, const Changes *changes, const Layer *layers, int count,
-                  const Dataset *inputs, Executor executor);
-/* The input of the next of those layers, in all runs. It lasts until the next call. */
-Tensor *sweep_to(Sweep *sweep, const Layer *layer);
+Sweep sweep_begin(const Graph *graph, const Changes *changes, const Dataset *inputs,
+                  Executor executor);
+/* Announces a call of sweep_to(). */
+void sweep_expect(Sweep *sweep, const Value *v);
+/* The value in all runs. The caller releases it. */
+Tensor *sweep_to(Sweep *sweep, const Value *v);
 void sweep_end(Sweep *sweep);
 
 /* `sensitivities` is as layer_sensitivities() gives it. */

@@ -70,6 +70,15 @@ static double spread_of_rows(const Tensor *scores)
     return fmax(sqrt(fmax(size * size - offsets / (double)count, 0)), LEAST_SPREAD * size);
 }
 
+/* The divergence heeds only a sample's likely classes. With fewer samples than classes, it would
+ * fit those at the cost of the others. */
+static bool shows_most_classes(const Tensor *scores)
+{
+    int64_t classes = scores->shape.dim[scores->shape.rank - 1];
+
+    return tensor_count(scores) / classes >= classes;
+}
+
 /* Adds an input for one run of `data`, and takes over the tensor. */
 static Value *build_column(Builder *b, Dataset *columns, Tensor *data)
 {
@@ -112,7 +121,7 @@ Graph *loss_graph(const Student *student, const TrainingSet *set, Dataset *colum
         /* Scores below 1 show little confidence, which labels should be able to overrule. */
         Value *term = squared_error(b, output, target, i == 0 && labels ? fmax(size, 1) : size);
 
-        if (i == 0 && set->classifies)
+        if (i == 0 && set->classifies && (labels || shows_most_classes(set->targets->at[0])))
             term = add(b, times(b, term, SQUARED_WEIGHT_BESIDE_CLASSES),
                        divergence(b, output, target));
         if (i == 0 && labels)

@@ -11,8 +11,8 @@ typedef struct {
     Tensor *weights;                 /* [outputs, inputs...] */
     int64_t groups, outputs, inputs; /* the outputs of all groups; the inputs of each output */
     Covariance *covariances;         /* for each group */
-    /* NULL without samples. */
-    double *input_means;  /* [groups, inputs] */
+    /* NULL without samples. Each output has its own means, over the rows in which it counts. */
+    float *input_means;   /* in the shape of the weights */
     double *output_means; /* of the original layer, without its bias */
 } Regression;
 
@@ -27,14 +27,18 @@ LayerInput layer_input(const Layer *layer, const Tensor *elements);
 
 typedef enum {
     FIT_MEANS, /* the weights stay, and the inputs count alike */
+    /* Makes up for half of the input's change. Where that is mostly noise, the best weights damp
+     * whatever the samples show little of, and other inputs may have more of it. */
+    FIT_WEIGHTS_HALFWAY,
     FIT_WEIGHTS
 } FitDepth;
 
 /* Without samples. Takes over the tensor. */
 Regression regression_of_weights(Tensor *weights);
-/* Rejects samples that make the layer compute a NaN or an infinity. */
+/* `slopes` is NULL, or tells how much each output counts in each row; see slopes.h. Rejects samples
+ * that make the layer compute a NaN or an infinity. */
 Regression regress_layer(const Layer *layer, LayerInput original, LayerInput changed,
-                         FitDepth depth);
+                         const Tensor *slopes, FitDepth depth);
 void regression_free(Regression *regression);
 
 /* Adds to each output's bias what keeps its mean, with other weights. */

@@ -22,13 +22,19 @@ static Value *square(Builder *b, Value *x)
     return multiply(b, x, x);
 }
 
-static Value *build_summary(Builder *b, const Layer *layer, Value *gradient)
+unsigned position_axes(const ChannelsOf *channels)
 {
-    Shape channels = layer_channel_shape(layer);
     unsigned positions = 0;
 
-    for (int axis = 0; axis < channels.rank; axis++)
-        positions |= (unsigned)(channels.dim[axis] == 1) << axis;
+    for (int axis = 0; axis < channels->shape.rank; axis++)
+        positions |= (unsigned)(channels->shape.dim[axis] == 1) << axis;
+    return positions;
+}
+
+static Value *build_summary(Builder *b, const ChannelsOf *channels, Value *gradient)
+{
+    unsigned positions = position_axes(channels);
+
     return add(b, times(b, sum_over(b, square(b, gradient), positions, true), 1 - SHARED_ERROR),
                times(b, square(b, sum_over(b, gradient, positions, true)), SHARED_ERROR));
 }
@@ -46,11 +52,11 @@ static Tensor *random_signs(const Tensor *outputs, int count, Random *random)
     return signs;
 }
 
-/* `graph` has the `count` layers and then the targets for outputs. They become the summaries, and
+/* `graph` has the `count` values and then the targets for outputs. They become the summaries, and
  * it gains an input of signs for each target. */
-static void add_backward_pass(Graph *graph, const Layer *layers, int count)
+static void add_backward_pass(Graph *graph, const ChannelsOf *values, int count)
 {
-    Builder b = {graph, layers[0].contract->origin};
+    Builder b = {graph, values[0].value->origin};
     Value **sums = NEW_ARRAY(Value *, count), **gradients = NEW_ARRAY(Value *, count);
     Value *total = build_scalar(&b, F32, 0);
 
@@ -65,7 +71,7 @@ static void add_backward_pass(Graph *graph, const Layer *layers, int count)
     build_gradients(&b, total, sums, count, gradients);
     graph->outputs.count = 0;
     for (int i = 0; i < count; i++)
-        graph_add_output(graph, "summary", build_summary(&b, &layers[i], gradients[i]));
+        graph_add_output(graph, "summary", build_summary(&b, &values[i], gradients[i]));
     graph_prune(graph);
     deallocate(sums);
     deallocate(gradients);
@@ -82,32 +88,32 @@ static Tensor *mean_over_runs(const Tensor *summaries)
     return means;
 }
 
-Dataset layer_sensitivities(const Graph *graph, const Layer *layers, int count,
-                            const Dataset *inputs, Executor executor)
+Dataset channel_sensitivities(const Graph *graph, const ChannelsOf *values, int count,
+                              const Dataset *inputs, Executor executor)
 {
     int64_t affordable = (int64_t)(MOST_MULTIPLIES / (double)(graph_size(graph).multiplies + 1));
     int64_t runs =
         min_i64(dataset_runs(inputs), min_i64(max_i64(affordable, LEAST_RUNS), MOST_RUNS));
-    ValueList values = {0}, targets = tuning_targets(graph);
+    ValueList probes = {0}, targets = tuning_targets(graph);
     Dataset columns = dataset_slice(inputs, 0, runs), result = {0};
     Random random = {0};
 
     if (!targets.count)
-        LIST_PUSH(targets, layers[count - 1].contract);
+        LIST_PUSH(targets, values[count - 1].value);
 
     Dataset outputs = dataset_probe(graph, targets.at, targets.count, &columns, executor);
 
     for (int i = 0; i < count; i++)
-        LIST_PUSH(values, layers[i].contract);
+        LIST_PUSH(probes, values[i].value);
     for (int i = 0; i < targets.count; i++) {
-        LIST_PUSH(values, targets.at[i]);
+        LIST_PUSH(probes, targets.at[i]);
         LIST_PUSH(columns, random_signs(outputs.at[i], targets.count, &random));
     }
 
-    Graph *probed = graph_with_outputs(graph, values.at, values.count);
+    Graph *probed = graph_with_outputs(graph, probes.at, probes.count);
     Graph *backward = unroll_all_scans(probed);
 
-    add_backward_pass(backward, layers, count);
+    add_backward_pass(backward, values, count);
 
     Dataset summaries = dataset_run(backward, &columns, executor);
 
@@ -118,7 +124,21 @@ Dataset layer_sensitivities(const Graph *graph, const Layer *layers, int count,
     dataset_free(&summaries);
     dataset_free(&outputs);
     dataset_free(&columns);
-    deallocate(values.at);
+    deallocate(probes.at);
     deallocate(targets.at);
+    return result;
+}
+
+Dataset layer_sensitivities(const Graph *graph, const Layer *layers, int count,
+                            const Dataset *inputs, Executor executor)
+{
+    ChannelsOf *sums = NEW_ARRAY(ChannelsOf, count);
+
+    for (int i = 0; i < count; i++)
+        sums[i] = (ChannelsOf){layers[i].contract, layer_channel_shape(&layers[i])};
+
+    Dataset result = channel_sensitivities(graph, sums, count, inputs, executor);
+
+    deallocate(sums);
     return result;
 }

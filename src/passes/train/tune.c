@@ -43,7 +43,7 @@ static const struct {
     /* So many steps mend a doubled loss, and twice as many mend 2^power times the rise. */
     double steps, power;
 } patience[RATE_COUNT] = {
-    [RATE_SMOOTH] = {8, 200, 1}, [RATE_ROUNDED] = {6, 300, 2}, [RATE_BINARY] = {6, 100, 4}};
+    [RATE_SMOOTH] = {8, 450, 2}, [RATE_ROUNDED] = {6, 300, 2}, [RATE_BINARY] = {6, 100, 4}};
 
 /* Finds the gradients for a share of each batch, on a thread of its own. */
 typedef struct {
@@ -421,6 +421,13 @@ static double suitable_share(Tuner *t, RateKind kind, int64_t steps, double loss
     return 0;
 }
 
+/* A long run may raise the loss for most of its time. A short one has a rate that does not. */
+static bool is_futile(TuneResult so_far, const TuneOptions *options)
+{
+    return options->may_give_up && options->steps <= MIN_STEPS && !so_far.best_step &&
+           2 * so_far.steps >= options->steps && so_far.steps >= 2 * LEAST_CHECK_INTERVAL;
+}
+
 TuneResult tune(Student *student, const TrainingSet *set, const TuneOptions *options)
 {
     Tuner t = tuner_begin(student, set, options);
@@ -434,7 +441,8 @@ TuneResult tune(Student *student, const TrainingSet *set, const TuneOptions *opt
 
     Progress progress = progress_begin(options->title, steps);
 
-    for (int64_t step = 1; total > 0 && step <= steps; step++) {
+    for (int64_t step = 1; total > 0 && step <= steps && !is_futile(result, options); step++) {
+        result.steps = step;
         take_step(&t, shares, options->rate * share_of_rate(step, steps) * adam_correction(step));
         if ((steps - step) % interval == 0) {
             double loss = held_out_loss(&t);

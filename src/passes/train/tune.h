@@ -13,10 +13,12 @@ typedef struct {
     double rate; /* the largest step, as a share of a parameter's scale, if the default suits */
     const char *title; /* of the progress bar on a terminal; NULL for none */
     int threads; /* that share each batch; 0 is 1. Their executor's code must allocate nothing */
+    bool may_give_up; /* before its last step */
 } TuneOptions;
 
 typedef struct {
     double loss;       /* the least, on the held-out runs */
+    int64_t steps;     /* that were taken */
     int64_t best_step; /* 0 if tuning never helped */
 } TuneResult;
 
