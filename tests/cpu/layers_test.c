@@ -138,8 +138,8 @@ START_TEST(a_vector_meets_a_large_matrix_in_parts)
     Value *w = new_input(&b, SHAPE(1001, 530));
 
     graph_add_output(b.graph, "y", build_matmul(&b, element_at(&b, w, 1, 7), w));
-    /* 77 parts of 13 rows */
-    ck_assert_int_ge(workspace_of(b.graph), 77 * 530 * sizeof(float));
+    /* 11 parts of 91 rows */
+    ck_assert_int_ge(workspace_of(b.graph), 11 * 530 * sizeof(float));
     check_and_free(b.graph, ROUTE_NATIVE);
 }
 END_TEST

@@ -184,9 +184,10 @@ Graph *absorb_views(const Graph *graph, const LowerOptions *options)
             Value *image =
                 separate_groups(&rw.b, levels, options->target, rebuild(&rw, options->target, v));
 
-            if (favours_speed(options))
-                image = spread_large_pairs(&rw.b, options->target,
-                                           sum_in_parts(&rw.b, separate_pool(&rw.b, image)));
+            if (favours_speed(options)) {
+                image = sum_in_parts(&rw.b, separate_phases(&rw.b, separate_pool(&rw.b, image)));
+                image = spread_large_pairs(&rw.b, options->target, image);
+            }
             rewrite_replace(&rw, v, image);
         } else {
             rewrite_copy(&rw, v);

@@ -27,6 +27,9 @@ int tile_lanes(const Tile *t, int vector)
         return lanes;
     if (!p->packed || p->x_walks_columns)
         return columns;
+    /* Beside whole vectors, a narrow one saves x86 nothing, and makes LLVM spill. */
+    if (vector > 0 && p->target->isa == ISA_X86)
+        return lanes;
     while (lanes / 2 >= columns && lanes > 4)
         lanes /= 2;
     return lanes;
@@ -119,7 +122,8 @@ LoopOrder order_loops(const Contraction *p, const Storage *x)
         order.loop[i] = loop;
         order.count++;
     }
-    if (!deep && order.count > 1 && rereads(p, order.loop[order.count - 1])) {
+    if (!deep && order.count > 1 && order.loop[order.count - 2] != p->clipped_loop &&
+        rereads(p, order.loop[order.count - 1])) {
         int *last = &order.loop[order.count - 1], tap = *last;
 
         *last = last[-1];

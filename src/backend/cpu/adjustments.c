@@ -6,13 +6,8 @@ Adjustments keep_adjustments(Lowering *l, const Packing *packing)
 
     if (packing->adjustments)
         kept.table = constant_region(l, "adjustments", packing->adjustments);
-    for (int i = 0; i < packing->border_count; i++) {
-        const Border *b = &packing->border[i];
-
-        kept.classes[i] = constant_region(l, "classes", tensor_retain(b->class_of));
-        if (b->taps)
-            kept.taps[i] = constant_region(l, "taps", tensor_retain(b->taps));
-    }
+    for (int i = 0; i < packing->border_count; i++)
+        kept.classes[i] = constant_region(l, "classes", tensor_retain(packing->border[i].class_of));
     return kept;
 }
 
@@ -35,16 +30,4 @@ Index find_adjustments(Kernel *k, const Adjustments *adjustments, const Index *a
         class_size /= b->classes.count;
     }
     return index_scale(class, class_size);
-}
-
-void find_taps(Kernel *k, const Adjustments *adjustments, const Index *at, OpenLoop *loop)
-{
-    for (int i = 0; i < adjustments->packing->border_count; i++) {
-        if (!adjustments->taps[i])
-            continue;
-
-        Index range = index_scale(at[adjustments->packing->border[i].sliding], 2);
-        loop->first = kernel_load(k, (Type){I32, 1}, adjustments->taps[i], range);
-        loop->count = kernel_load(k, (Type){I32, 1}, adjustments->taps[i], index_offset(range, 1));
-    }
 }

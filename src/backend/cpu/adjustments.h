@@ -6,14 +6,12 @@
 
 typedef struct {
     const Packing *packing;
-    Region *table;                              /* or NULL */
-    Region *classes[MAX_RANK], *taps[MAX_RANK]; /* by border; the taps of a clipped loop */
+    Region *table; /* or NULL */
+    Region *classes[MAX_RANK];
 } Adjustments;
 
 Adjustments keep_adjustments(Lowering *l, const Packing *packing);
 /* Where the part of the table starts that serves the window of the result's element `at`. */
 Index find_adjustments(Kernel *k, const Adjustments *adjustments, const Index *at);
-/* Sets the first trip and the count of the clipped loop for that window. */
-void find_taps(Kernel *k, const Adjustments *adjustments, const Index *at, OpenLoop *loop);
 
 #endif

@@ -225,7 +225,11 @@ static bool plan_dot_product(Plan *plan, Contraction *p)
 
     p->micro.instruction = dtype_is_float(v->dtype) ? "multiply-add" : "integer multiply-add";
     p->operations = contract_multiplies(v);
-    p->cycles = (double)shape_count(v->shape) * (double)(ceil_div(p->terms, lanes) * 2 + 6);
+    /* One long run against constants, which are near, takes a cycle a vector. */
+    int vector_cycles = v->nest->reduced.rank == 1 && is_const(v->arg[1]) ? 1 : 2;
+
+    p->cycles =
+        (double)shape_count(v->shape) * (double)(ceil_div(p->terms, lanes) * vector_cycles + 6);
     for (int side = 0; side < 2; side++) {
         NestOperand operand = operand_of(v, side);
         int inner = plan->of[operand.value->id].format.inner;
@@ -233,7 +237,8 @@ static bool plan_dot_product(Plan *plan, Contraction *p)
 
         for (int loop = v->shape.rank; loop < loop_count(v); loop++)
             contiguous |= operand_step(&operand, loop, inner) == 1 && loop_extent(v, loop) >= lanes;
-        if (!contiguous || (is_const(operand.value) && !is_few_filters(p, operand.value)) ||
+        /* A constant is laid out as it is read. */
+        if (!(is_const(operand.value) ? is_few_filters(p, operand.value) : contiguous) ||
             is_scalar_microcontroller(p->target))
             p->cycles = INFINITY;
     }

@@ -30,20 +30,21 @@ static int axis_to_walk(const Kernel *k, const Value *v, const Storage *to)
     return to->shape.dim[source] > to->shape.dim[to->inner] ? source : to->inner;
 }
 
-/* Each step of a polynomial waits for the last, so x86 works faster on two vectors at once. */
+/* Each step of a polynomial waits for the last, so x86 works faster on several vectors at once. */
 static int lanes_along(const Kernel *k, const Value *v, const Storage *to, int axis)
 {
     const Lowering *l = k->lowering;
     int lanes = kernel_lanes(l, v, to);
-    bool pairs = l->plan.of[v->id].operations >= POLYNOMIAL_OPERATIONS &&
-                 k->target->isa == ISA_X86 && !l->plan.options->prefer_small &&
-                 !to->encoding.planes && to->shape.rank && to->shape.dim[axis] >= 4 * lanes;
 
-    /* NEON packs four bytes of bits in as many rounds as two. */
-    if (to->encoding.planes && is_neon(k->target) && lanes > 1 && !l->plan.options->prefer_small &&
-        l->plan.of[v->id].operations <= MOST_SHORT_OPERATIONS)
-        pairs = to->shape.rank && to->shape.dim[axis] >= 2 * lanes;
-    return pairs && 2 * lanes <= MAX_LANES ? 2 * lanes : lanes;
+    if (l->plan.of[v->id].operations < POLYNOMIAL_OPERATIONS || k->target->isa != ISA_X86 ||
+        l->plan.options->prefer_small || to->encoding.planes || !to->shape.rank)
+        return lanes;
+
+    int64_t vectors = to->shape.dim[axis] / lanes;
+    int together = vectors >= 16 && l->plan.of[v->id].operations < 2 * POLYNOMIAL_OPERATIONS ? 4
+                   : vectors >= 4                                                            ? 2
+                                                                                             : 1;
+    return (int)min_i64(together * lanes, MAX_LANES);
 }
 
 /* Whether a loop's own instructions would be much of the time. */

@@ -88,8 +88,6 @@ static void classify_windows(const Contraction *p, Border *b)
     TapRange last = {0};
 
     b->class_of = tensor_new(I32, SHAPE(positions));
-    if (b->tap != NO_AXIS && b->tap == p->clipped_loop)
-        b->taps = tensor_new(I32, SHAPE(positions, 2));
     for (int64_t i = 0; i < positions; i++) {
         TapRange taps = taps_inside(p, b->axis, i);
 
@@ -97,11 +95,14 @@ static void classify_windows(const Contraction *p, Border *b)
             LIST_PUSH(b->classes, taps);
         last = taps;
         tensor_set(b->class_of, i, (Scalar){.i = b->classes.count - 1});
-        if (b->taps) {
-            tensor_set(b->taps, 2 * i, (Scalar){.i = taps.first});
-            tensor_set(b->taps, 2 * i + 1, (Scalar){.i = taps.count});
-        }
     }
+}
+
+static bool clipping_needs_adjustments(const Contraction *p)
+{
+    const MicroKernel *m = &p->micro;
+
+    return p->value->dtype != F32 && (p->x.fill.i || m->constant || m->per_weight || m->has_excess);
 }
 
 static void find_borders(WeightPacker *k)
@@ -111,7 +112,8 @@ static void find_borders(WeightPacker *k)
     for (int axis = 0; axis < p->x.value->shape.rank; axis++) {
         bool is_clipped = p->clipped_loop != NO_AXIS && operand_step(&p->x, p->clipped_loop, axis);
 
-        if (!is_clipped && !(k->missing_fill && is_padded(&p->x, axis)))
+        if (!(is_clipped && clipping_needs_adjustments(p)) &&
+            !(k->missing_fill && is_padded(&p->x, axis)))
             continue;
 
         Border *b = &k->out->border[k->out->border_count++];
@@ -137,7 +139,7 @@ static TapPlace place_of_tap(const WeightPacker *k, int64_t class)
         for (int j = 0; j < k->taps.depth; j++)
             counter = k->order->loop[j] == b->tap ? k->taps.index[j] : counter;
         if (counter < inside.first || counter >= inside.first + inside.count) {
-            if (b->taps)
+            if (b->tap != NO_AXIS && b->tap == k->p->clipped_loop)
                 return TAP_CLIPPED;
             place = TAP_IN_PADDING;
         }
@@ -328,7 +330,6 @@ void packing_free(Packing *packing)
 {
     for (int i = 0; i < packing->border_count; i++) {
         tensor_release(packing->border[i].class_of);
-        tensor_release(packing->border[i].taps);
         deallocate(packing->border[i].classes.at);
     }
 }

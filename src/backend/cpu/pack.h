@@ -14,7 +14,6 @@ typedef struct {
 typedef struct {
     int sliding, tap, axis; /* as window_loops() gives them for that axis of x */
     Tensor *class_of;       /* int32, by position */
-    Tensor *taps;           /* int32, by position: the TapRange of a clipped loop; else NULL */
     LIST(TapRange) classes;
 } Border;
 

@@ -1,11 +1,13 @@
 /* A vector times a large matrix that is not constant. A tile would walk down all its rows, a page
- * apart, which no processor foresees. With a partial sum for every few rows, each of those rows is
- * read from end to end. */
+ * apart, which no processor foresees. With a partial sum for each band of rows, the next tile goes
+ * on along those rows while their pages are still at hand. */
 #include "backend/cpu/plan.h"
 
 #include "ir/formula.h"
 
-enum { MIN_ROW_BYTES = 2048, MIN_MATRIX_BYTES = 2 << 20, MAX_VECTORS = 2, ROWS_AT_ONCE = 16 };
+enum { MIN_ROW_BYTES = 2048, MIN_MATRIX_BYTES = 2 << 20, MAX_VECTORS = 2 };
+/* Of one partial sum. With few, adding the sums up takes long. */
+enum { FEWEST_ROWS = 8, MOST_ROWS = 128 };
 
 Value *sum_in_parts(Builder *b, Value *v)
 {
@@ -17,12 +19,12 @@ Value *sum_in_parts(Builder *b, Value *v)
 
     const Access *of_w = &v->nest->access[1];
     Shape w = v->arg[1]->shape;
-    int64_t columns = v->shape.dim[rank - 1], terms = v->nest->reduced.dim[0], rows = ROWS_AT_ONCE;
+    int64_t columns = v->shape.dim[rank - 1], terms = v->nest->reduced.dim[0], rows = MOST_ROWS;
 
     while (terms % rows)
         rows--;
     if (access_stride(of_w, rank - 1, w) != 1 || v->nest->access[0].step[rank - 1] ||
-        columns * dtype_size(F32) < MIN_ROW_BYTES || 2 * rows < ROWS_AT_ONCE ||
+        columns * dtype_size(F32) < MIN_ROW_BYTES || rows < FEWEST_ROWS ||
         terms * columns * dtype_size(F32) < MIN_MATRIX_BYTES ||
         shape_count(v->shape) > MAX_VECTORS * columns)
         return v;

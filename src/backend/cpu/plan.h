@@ -96,6 +96,9 @@ Value *separate_groups(Builder *b, LevelsAnalysis *levels, const Target *target,
 /* v, or if it is a pool of large windows, the last of a pool for each axis. */
 Value *separate_pool(Builder *b, Value *v);
 
+/* v, or if it is a transposed convolution with taps of zeros, products that leave those out. */
+Value *separate_phases(Builder *b, Value *v);
+
 /* widening.c */
 /* The narrower integer from which v is a cast and a little arithmetic with constants, or NULL. It
  * takes less room than v, so it is the one to store. */

@@ -83,6 +83,52 @@ static void copy_state(Kernel *k, Region *next, const Storage *state)
         store_elements(k, state, &vector.position, load_elements(k, &from, &vector.position));
 }
 
+/* Whether each trip combines the only state with its own element of the only other argument, and
+ * collects that state from before or after. */
+static bool is_running_total(const Value *scan)
+{
+    const Graph *body = scan->body;
+
+    if (scan->state_count != 1 || scan->arg_count != 2 || body->outputs.count != 2 ||
+        is_open_shape(&scan->arg[0]->shape) || !shape_count(scan->arg[0]->shape))
+        return false;
+
+    const Value *before = body->inputs.at[1].value, *after = body->outputs.at[0].value;
+    const Value *collected = body->outputs.at[1].value;
+
+    if (!(is_map(after, OP_ADD) || is_map(after, OP_MUL)) || after->arg[0] != before ||
+        (collected != before && collected != after))
+        return false;
+
+    const Value *element = after->arg[1];
+    return element->prim == PRIM_GATHER && element->axis == 0 &&
+           shape_equal(element->shape, before->shape) &&
+           element->arg[0] == body->inputs.at[2].value &&
+           element->arg[1] == body->inputs.at[0].value &&
+           size_equal(scan_trips(scan), shape_size(&scan->arg[1]->shape, 0));
+}
+
+/* A call and a copy for each trip would take longer than its one operation. */
+static void generate_running_total(Lowering *l, const Value *v, const Storage *results)
+{
+    const Value *after = v->body->outputs.at[0].value;
+    Region *elements = dense_region(l, v->arg[1]), *state = results[0].region;
+    Kernel k = kernel_begin(l, "running_total");
+    Index row = index_scale(kernel_for(&k, scan_trips(v)), state->count);
+
+    FOR_EACH_STRIP (strip, k.lb, state->count, vector_lanes(l->target, dtype_size(after->dtype))) {
+        Type type = {state->dtype, strip.size};
+        Node *terms[] = {kernel_load(&k, type, state, strip.first),
+                         kernel_load(&k, type, elements, index_add(row, strip.first))};
+        Node *total = apply(&k, after->op, after->dtype, terms);
+
+        code_store(k.lb, kernel_buffer(&k, state), strip.first, total);
+        code_store(k.lb, kernel_buffer(&k, results[1].region), index_add(row, strip.first),
+                   v->body->outputs.at[1].value == after ? total : terms[0]);
+    }
+    kernel_end(&k);
+}
+
 void generate_scan(Lowering *l, const Value *v)
 {
     Storage *results = l->plan.of[v->id].storage = scan_results(l, v);
@@ -94,6 +140,10 @@ void generate_scan(Lowering *l, const Value *v)
 
     if (v->trips == 0)
         return;
+    if (is_running_total(v)) {
+        generate_running_total(l, v, results);
+        return;
+    }
 
     Routine body = lower_routine(l, v->body, l->plan.options->threads, ROUTINE_BODY);
     current_step(l)->multiplies += scan_multiplies(v);

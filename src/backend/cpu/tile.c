@@ -109,15 +109,40 @@ static void plan_prefetch(const Tiling *g, Tile *t)
     t->prefetch_rate = ceil_div(step_size * t->rows, p->rows);
 }
 
+/* The axis of the result along which the clipped loop's window slides. */
+static int clipped_axis(const Contraction *p)
+{
+    int sliding, tap;
+
+    window_loops(p->value, &p->x, p->x.access->axis[p->clipped_loop], &sliding, &tap);
+    return sliding;
+}
+
+static Region *list_taps(Lowering *l, const Contraction *p)
+{
+    Tensor *ranges = tensor_new(I32, SHAPE(p->value->shape.dim[clipped_axis(p)], 2));
+
+    for (int64_t i = 0; i < ranges->shape.dim[0]; i++) {
+        TapRange taps = taps_inside(p, p->x.access->axis[p->clipped_loop], i);
+
+        tensor_set(ranges, 2 * i, (Scalar){.i = taps.first});
+        tensor_set(ranges, 2 * i + 1, (Scalar){.i = taps.count});
+    }
+    return constant_region(l, "taps", ranges);
+}
+
 static OpenLoop clipped_taps(const Tiling *g)
 {
     const Contraction *p = g->p;
     int64_t extent = loop_extent(p->value, p->clipped_loop);
-    OpenLoop taps = {
-        .loop = {extent, {storage_step(&p->x, &g->x, p->clipped_loop), plane_steps(p) / extent}}};
+    int64_t w_stride =
+        p->packed ? plane_steps(p) / extent : storage_step(&p->w, &g->w, p->clipped_loop);
+    Index range = index_scale(g->corner[clipped_axis(p)], 2);
+    Node *first = kernel_load(g->k, (Type){I32, 1}, g->taps, range);
 
-    find_taps(g->k, &g->adjustments, g->corner, &taps);
-    return taps;
+    return (OpenLoop){first,
+                      kernel_load(g->k, first->type, g->taps, index_offset(range, 1)),
+                      {extent, {storage_step(&p->x, &g->x, p->clipped_loop), w_stride}}};
 }
 
 /* The clipped loop comes last. */
@@ -438,6 +463,8 @@ void generate_tiles(Lowering *l, const Value *v, const Storage *to)
     if (p->micro.has_panel)
         make_panel(l, &g, &order);
 
+    if (p->clipped_loop != NO_AXIS)
+        g.taps = list_taps(l, p);
     if (p->has_rare_zeros)
         g.planes = kernel_load(&k, (Type){I32, 1}, count_distinct_planes(l, &g.x), index_const(0));
     kernel_set_root(&k, v, to);

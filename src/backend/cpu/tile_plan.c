@@ -193,8 +193,8 @@ static void set_formats(Contraction *p)
         (Format){.inner = p->micro.depth > 1 && !p->micro.has_panel ? p->depth_axis : NO_AXIS,
                  .encoding = p->micro.x_encoding};
     /* Many tiles read each row of x, which then had better take few cache lines. */
-    if (p->packed && favours_speed(p->options) && p->rows > 1 && p->channels >= MANY_CHANNELS &&
-        p->columns >= 2 * MANY_CHANNELS)
+    if (favours_speed(p->options) && !p->x_walks_columns && p->rows > 1 &&
+        p->channels >= MANY_CHANNELS && p->columns >= 2 * MANY_CHANNELS)
         p->x_format.inner = p->depth_axis;
     if (p->x_walks_columns)
         p->x_format.inner = p->x.access->axis[p->column_axis];

@@ -14,6 +14,7 @@ typedef struct {
     Region *x_region, *w_region, *table;
     Adjustments adjustments;
     ColumnTable constants;
+    Region *taps; /* of the clipped loop: a TapRange in int32, by the position of its window */
     Region *panel;
     Address block;
     Node *planes; /* as in a Tile */

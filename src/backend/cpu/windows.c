@@ -3,9 +3,9 @@
 
 #include "support/integer.h"
 
-/* A loop that is clipped has a flush in each trip, and a count that is hard to predict. */
+/* A clipped loop has a count that is hard to predict, and may take a flush in each trip. */
 #define LEAST_SHARE_CLIPPED 0.015
-enum { LEAST_TERMS_OF_A_TRIP = 256 };
+enum { LEAST_TERMS_OF_A_TRIP = 24, LEAST_TERMS_OF_A_FLUSH = 256 };
 
 bool window_loops(const Value *v, const NestOperand *x, int axis, int *sliding, int *tap)
 {
@@ -49,7 +49,8 @@ static bool can_clip(const Contraction *p, int sliding, int tap)
 {
     return sliding != NO_AXIS && sliding != p->column_axis && sliding != p->row_axis[0] &&
            (sliding != p->row_axis[1] || p->tile_rows[1] == 1) && tap != NO_AXIS &&
-           p->terms / loop_extent(p->value, tap) >= LEAST_TERMS_OF_A_TRIP;
+           p->terms / loop_extent(p->value, tap) >=
+               (p->micro.flush_interval ? LEAST_TERMS_OF_A_FLUSH : LEAST_TERMS_OF_A_TRIP);
 }
 
 /* Lookups pass over their weights so fast that the second cache holds them up. */
@@ -63,16 +64,24 @@ static bool outruns_second_cache(const Contraction *p)
            steps * p->tile_vectors * type_bytes(m->weight_type) > NEAR_BYTES;
 }
 
-/* Only products of planes have a table of adjustments, which makes up for what is left out. For
- * ARMv7, LLVM spills their sums inside a loop whose count it does not know. */
+/* Padding that is not zero is made up for by the adjustments, which packed integers have. For
+ * ARMv7, LLVM spills the sums inside a loop whose count it does not know. */
+static bool may_clip(const Contraction *p)
+{
+    const MicroKernel *m = &p->micro;
+
+    return p->x.padding && favours_speed(p->options) && !is_open(p->value) && !m->whole_window &&
+           !m->has_panel && p->target->isa != ISA_ARMV7 &&
+           (p->value->dtype == F32 ? p->x.fill.f == 0 : p->packed);
+}
+
 double clip_windows(Contraction *p)
 {
     double least = outruns_second_cache(p) ? 1 : 1 - LEAST_SHARE_CLIPPED;
 
     p->clipped_loop = NO_AXIS;
     p->takes_taps_in_turn = false;
-    if (!p->micro.x_encoding.planes || !favours_speed(p->options) || is_open(p->value) ||
-        p->target->isa == ISA_ARMV7)
+    if (!may_clip(p))
         return 1;
     for (int axis = 0; axis < p->x.value->shape.rank; axis++) {
         int sliding, tap;

@@ -205,9 +205,9 @@ static Value *hardmax(Call *c)
         if (!(axes >> i & 1))
             shape_set(&row, i, fixed_size(1));
 
-    Value *places = build_reshape(b, build_iota_sized(b, I64, shape_total(&row, 0, row.rank)), row);
+    Value *places = build_reshape(b, build_iota_sized(b, I32, shape_total(&row, 0, row.rank)), row);
     Value *first = build_reduce_axes(b, REDUCE_ARGMAX, x, axes, true);
-    return build_cast(b, equal(b, places, first), x->dtype);
+    return build_cast(b, equal(b, places, build_cast(b, first, I32)), x->dtype);
 }
 
 static const Operator rows[] = {

@@ -68,32 +68,61 @@ static Value *conv_transpose(Call *c)
     return with_channel_bias(c, y, 2);
 }
 
+/* From [outer, window, middle, places, inner] to [outer, middle, pixels, inner]. Pixel
+ * stride * q + r is the sum over j of the element stride * j + r of the window at q - j. */
+static Value *overlap_add(Builder *b, Value *x, const Window *window, int axis)
+{
+    enum { OUTER, MIDDLE, PLACE, PHASE, INNER, TAP, LOOPS };
+    int64_t stride = window->stride[axis], taps = ceil_div(window_span(window, axis), stride);
+    int64_t places = x->shape.dim[3], reach = places + taps - 1, step[MAX_RANK];
+    Padding padding = {.between = {[1] = window->dilation[axis] - 1},
+                       .after = {[1] = taps * stride - window_span(window, axis)}};
+
+    x = build_pad(b, x, &padding, number(b, x, 0));
+    shape_strides(x->shape, step);
+
+    Shape shape = SHAPE(x->shape.dim[0], x->shape.dim[2], reach, stride, x->shape.dim[4], taps);
+    Access diagonal = {.step = {step[0], step[2], step[3], step[1], 1, stride * step[1] - step[3]}};
+    Value *place = subtract(b, build_along_axis(b, build_iota(b, I32, reach), PLACE, LOOPS),
+                            build_along_axis(b, build_iota(b, I32, taps), TAP, LOOPS));
+    Value *terms =
+        masked(b, is_within(b, place, places), build_view(b, flattened(b, x), shape, &diagonal), 0);
+
+    return build_reshape(
+        b, sum_over(b, terms, 1U << TAP, false),
+        SHAPE(shape.dim[OUTER], shape.dim[MIDDLE], reach * stride, shape.dim[INNER]));
+}
+
 /* Each column's elements are added to the pixels that a convolution would have read them from. */
 static Value *col2im(Call *c)
 {
     Builder *b = c->b;
     Value *x = input_of_rank(c, 0, 3, 3);
-    Shape image = known_shape(c, 1), plane = shape_joined(b, SHAPE(1, 1), image, 0, image.rank);
-    Window window = fitted_window(c, plane, known_ints(c, 2));
-    int64_t pixels = checked_size(c, "the image's size", shape_count(image), 1);
-    Value *sources = build_reshape(b, build_iota(b, I32, pixels), plane);
+    Shape image = known_shape(c, 1), block = image, places = image;
+    Window window =
+        fitted_window(c, shape_joined(b, SHAPE(1, 1), image, 0, image.rank), known_ints(c, 2));
 
-    /* Padding goes to one more pixel, which is then dropped. */
-    sources = window_elements(c, sources, &window, number(b, sources, (double)pixels));
-    int64_t places = shape_span(sources->shape, 0, plane.rank);
-    int64_t block = shape_count(sources->shape) / places, channels = x->shape.dim[1] / block;
-    input_of_shape(c, 0, SHAPE(x->shape.dim[0], channels * block, places));
+    checked_size(c, "the image's size", shape_count(image), 1);
+    for (int i = 0; i < image.rank; i++) {
+        block.dim[i] = window.size[i];
+        places.dim[i] = window_places(c, &window, i, image.dim[i]);
+    }
 
-    int64_t planes = x->shape.dim[0] * channels;
-    Value *updates =
-        build_transpose(b, build_reshape(b, x, SHAPE(planes, block, places)), (int[]){2, 1, 0});
-    updates = build_reshape(b, updates, SHAPE(places * block, planes));
-    sources = flattened(b, sources);
-
-    Value *sums = build_full(b, x->dtype, SHAPE(pixels + 1, planes), 0);
-    sums = build_slice(b, build_scatter(b, REDUCE_SUM, sums, sources, updates), 0, 0, pixels, 1);
-    return build_reshape(b, move_axis(b, sums, 0, 1),
-                         shape_joined(b, SHAPE(x->shape.dim[0], channels), image, 0, image.rank));
+    Shape planes = SHAPE(x->shape.dim[0], x->shape.dim[1] / shape_count(block));
+    Shape result = shape_joined(b, planes, image, 0, image.rank);
+    input_of_shape(c, 0,
+                   SHAPE(planes.dim[0], planes.dim[1] * shape_count(block), shape_count(places)));
+    if (!shape_count(planes))
+        return build_full(b, x->dtype, result, 0);
+    for (int i = 0; i < image.rank; i++) {
+        x = build_reshape(b, x,
+                          SHAPE(shape_count(planes), block.dim[i],
+                                shape_span(block, i + 1, block.rank) * shape_span(image, 0, i),
+                                places.dim[i], shape_span(places, i + 1, places.rank)));
+        x = window_of(b, overlap_add(b, x, &window, i), 2, window.before[i], image.dim[i],
+                      number(b, x, 0));
+    }
+    return build_reshape(b, x, result);
 }
 
 static const Operator rows[] = {

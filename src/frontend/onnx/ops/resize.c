@@ -409,9 +409,16 @@ static Value *resize_axes(const Resize *r)
         return exact;
     if (r->interpolation != NEAREST && !dtype_is_float(dtype))
         x = build_cast(b, x, F32);
-    for (int i = r->count - 1; i >= 0; i--)
-        if (!is_unchanged(&r->axes[i]))
-            x = (r->interpolation == NEAREST ? resize_nearest : resize_filtered)(r, &r->axes[i], x);
+
+    /* The last axis is resized lane by lane, so it goes when the others are shortest. Integers keep
+     * the order in which their runtimes round. */
+    bool shrinks = shape_count(shape) < shape_count(x->shape) && dtype_is_float(dtype);
+    for (int i = 0; i < r->count; i++) {
+        const AxisResize *a = &r->axes[shrinks ? i : r->count - 1 - i];
+
+        if (!is_unchanged(a))
+            x = (r->interpolation == NEAREST ? resize_nearest : resize_filtered)(r, a, x);
+    }
     for (int i = 0; i < r->count && r->transform == CROP_AND_RESIZE; i++)
         if (!r->axes[i].from.open)
             x = extrapolate(r, &r->axes[i], x);
