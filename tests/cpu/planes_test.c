@@ -1,4 +1,5 @@
 /* Products of bit planes: clipped windows, parities summed apart, and sums in 16 bits. */
+#include "backend/llvm/targets.h"
 #include "common/test.h"
 #include "cpu/agreement.h"
 #include "cpu/networks.h"
@@ -38,7 +39,14 @@ static Value *random_conv(Builder *b, Random *random)
 
 START_TEST(windows_of_any_shape_agree_with_the_interpreter)
 {
-    LowerOptions options = {.target = route_target(routes[_i]), .threads = 1 + _i % 2};
+    Route route = routes[_i];
+    LowerOptions options = {.target = route_target(route), .threads = 1 + _i % 2};
+
+    /* LLVM cuts wide vectors to size, so the kernels for AVX-512 run on any x86. */
+    if (route == ROUTE_X86_V4 && !options.target && route_target(ROUTE_X86_V2)) {
+        options.target = target_resolve("x86-64-v4", NULL, "+avx512vpopcntdq");
+        route = ROUTE_X86_V2;
+    }
 
     for (int64_t round = 0; options.target && round < test_setting("NNC_TEST_ROUNDS", 1); round++) {
         Random random = {(uint64_t)((test_setting("NNC_TEST_SEED", 0) + round) * ROUTE_COUNT + _i)};
@@ -49,7 +57,7 @@ START_TEST(windows_of_any_shape_agree_with_the_interpreter)
 
             graph_add_output(b.graph, "y", i % 2 ? activate(&b, &random, sums, BIPOLAR) : sums);
         }
-        assert_agrees(b.graph, routes[_i], &options);
+        assert_agrees(b.graph, route, &options);
         graph_free(b.graph);
     }
 }

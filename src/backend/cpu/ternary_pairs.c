@@ -4,7 +4,7 @@
  * one field of a pair is a factor, and the other picks from a table of those four. */
 #include "backend/cpu/unpack.h"
 
-enum { PAIR_BITS = 4, PAIRS_PER_WORD = 8, TABLE_SIZE = 4, SPARE_REGISTERS = 8 };
+enum { PAIR_BITS = 4, PAIRS_PER_WORD = 8, TABLE_SIZE = 4 };
 
 static bool configure(const Contraction *p, MicroKernel *m)
 {
@@ -13,7 +13,7 @@ static bool configure(const Contraction *p, MicroKernel *m)
         return false;
     m->narrow.is_paired = true;
     m->chainable = m->narrowable = false;
-    m->spare_registers = SPARE_REGISTERS;
+    m->spare_registers = p->target->registers / 2; /* the fewest with which LLVM spills nothing */
     m->cycles *= 0.6;
     m->instructions = PAIRS_PER_WORD;
     return true;

@@ -110,6 +110,9 @@ static bool configure(const Contraction *p, MicroKernel *m)
         m->spare_registers += reads_as_floats(&m->narrow) ? 6 : 4;
     if (m->narrow.margin && m->narrow.bits < 8)
         m->spare_registers += 2;
+    /* With AVX-512's registers, LLVM overlaps more fields. */
+    if (p->rows == 1 && m->narrow.gain_exponent && p->target->mask_registers)
+        m->spare_registers += 8;
     if (m->narrow.kind == NARROW_FLOAT16 && !p->target->converts_halves) {
         m->spare_registers = (int)min_i64(SOFTWARE_CONVERSION, p->target->registers - 2);
         m->chainable = false;
