@@ -13,6 +13,10 @@ enum {
     BLOCK_BYTES = 256 << 10,
     /* Each block of queries packs the keys and the values anew. Tiles' heights divide this. */
     MIN_QUERIES = 96,
+    /* The blocks of an open axis share it evenly, so they may be half as high as this. */
+    MIN_OPEN_QUERIES = 2 * MIN_QUERIES,
+    /* Up to this bound, blocks are slower than a whole head. */
+    MAX_WHOLE_OPEN_QUERIES = 1024,
     WHOLE = -1
 };
 
@@ -23,7 +27,8 @@ typedef enum {
     SCORES     /* it comes from a product that enlarges */
 } Role;
 
-/* Block i has `height` positions along the axis, from i * height on. */
+/* Block i has `height` positions along the axis, from i * height on. On an open axis that is the
+ * most that it has. */
 typedef struct {
     int axis;
     int64_t height;
@@ -44,7 +49,8 @@ typedef struct {
     int side;        /* of the scores, among the result's arguments */
     Member *members; /* by id */
     int first;       /* the least id of those inside */
-    int64_t trips;
+    Size trips;
+    Size open_height; /* of every block, if the axis is open */
     LIST(Value *) captured;
 } Blocking;
 
@@ -72,7 +78,7 @@ static Role role_of(const Role *roles, const Value *v)
 
 static bool cut_reshaped(Shape from, Shape to, BlockCut *cut)
 {
-    int64_t before = shape_span(to, 0, cut->axis);
+    int64_t before = shape_span(to, 0, cut->axis), size = to.dim[cut->axis];
     int64_t elements = cut->height * shape_span(to, cut->axis + 1, to.rank);
 
     for (int axis = 0; axis < from.rank; axis++) {
@@ -80,7 +86,7 @@ static bool cut_reshaped(Shape from, Shape to, BlockCut *cut)
 
         if (from.dim[axis] > 1 && shape_span(from, 0, axis) == before) {
             *cut = (BlockCut){axis, elements / inside};
-            return elements % inside == 0;
+            return elements % inside == 0 && (!from.open[axis] || from.dim[axis] == size);
         }
     }
     return false;
@@ -98,11 +104,12 @@ static bool cut_argument(const Value *v, int position, BlockCut *cut)
 
     Access access = is_elementwise(v) ? access_broadcast(from) : v->nest->access[position];
     int axis = access.axis[cut->axis], loop = cut->axis, loops[MAX_LOOPS];
+    bool is_aligned =
+        v->shape.open[loop] ? access.start[axis] == 0 : from.dim[axis] == v->shape.dim[loop];
 
     *cut = access.step[loop] ? (BlockCut){axis, cut->height} : (BlockCut){WHOLE, 0};
     return !access.step[loop] || is_elementwise(v) ||
-           (access.step[loop] == 1 && from.dim[axis] == v->shape.dim[loop] &&
-            loops_on_axis(v, &access, axis, loops) == 1);
+           (access.step[loop] == 1 && is_aligned && loops_on_axis(v, &access, axis, loops) == 1);
 }
 
 static bool is_inside(const Blocking *g, const Value *user, int position)
@@ -110,6 +117,11 @@ static bool is_inside(const Blocking *g, const Value *user, int position)
     if (user->prim == PRIM_CONTRACT)
         return user == g->result && position == g->side;
     return g->roles[user->arg[position]->id] != OUTSIDE;
+}
+
+static bool cuts_open_axis(const Blocking *g)
+{
+    return g->result->shape.open[g->members[g->result->id].cut.axis];
 }
 
 static bool cut_arguments(Blocking *g, const Value *v)
@@ -120,10 +132,12 @@ static bool cut_arguments(Blocking *g, const Value *v)
         BlockCut cut = g->members[v->id].cut;
 
         if (!cut_argument(v, i, &cut) || arg->shape.rank == MAX_RANK || !shape_count(arg->shape) ||
-            (cut.axis != WHOLE && arg->shape.open[cut.axis]))
+            (cut.axis != WHOLE && arg->shape.open[cut.axis] && !cuts_open_axis(g)))
             return false;
         if (!is_inside(g, v, i))
             continue;
+        if (cut.axis != WHOLE && !arg->shape.open[cut.axis] && cuts_open_axis(g))
+            return false;
         if (m->is_inside && (m->cut.axis != cut.axis || m->cut.height != cut.height))
             return false;
         *m = (Member){true, cut, m->uses + 1, NULL};
@@ -139,7 +153,6 @@ static bool try_cut(Blocking *g, BlockCut cut)
         g->members[id] = (Member){0};
     g->first = g->result->id;
     g->members[g->first] = (Member){true, cut, 0, NULL};
-    g->trips = g->result->shape.dim[cut.axis] / cut.height;
     for (int id = g->result->id; id >= g->first; id--) {
         const Value *v = graph_value(g->rw->in, id);
         const Member *m = &g->members[id];
@@ -160,10 +173,14 @@ static bool choose_height(Blocking *g, int axis, int64_t bytes)
 {
     int64_t size = g->result->shape.dim[axis];
     bool is_batch = g->result->nest->access[1 - g->side].step[axis] != 0;
-    int64_t height = max_i64(size * BLOCK_BYTES / bytes, is_batch ? 1 : MIN_QUERIES);
+    bool is_open = g->result->shape.open[axis];
+    int64_t least = is_open ? MIN_OPEN_QUERIES : is_batch ? 1 : MIN_QUERIES;
+    int64_t height = max_i64(size * BLOCK_BYTES / bytes, least);
 
-    if (size < 2 * height || g->result->shape.open[axis])
+    if (size < 2 * height)
         return false;
+    if (is_open)
+        return !is_batch && size > MAX_WHOLE_OPEN_QUERIES && try_cut(g, (BlockCut){axis, height});
     for (int64_t even = height; even <= size / 2; even++) {
         if (even == 2 * height && try_cut(g, (BlockCut){axis, height}))
             return true;
@@ -191,12 +208,22 @@ static bool choose_cut(Blocking *g)
     return false;
 }
 
+/* The trip's positions on an open axis. The last block repeats the last position to be full. */
+static Value *open_positions(const Blocking *g, Builder *b, Value *trip)
+{
+    Size size = shape_size(&g->result->shape, g->members[g->result->id].cut.axis);
+    Value *first = with_size(b, OP_MUL, build_cast(b, trip, I32), g->open_height);
+
+    return with_size(b, OP_MIN, add(b, first, build_iota_sized(b, I32, g->open_height)),
+                     size_offset(size, -1));
+}
+
 /* One block of a value that is outside: the trip's, or without a trip what all trips leave. */
 static Value *block_of(Blocking *g, Builder *b, Value *trip, const Value *v, BlockCut cut)
 {
     Builder *outer = &g->rw->b;
     Value *x = rewritten(g->rw, v);
-    int64_t covered = g->trips * cut.height;
+    int64_t covered = g->trips.max * cut.height;
 
     if (!trip)
         return cut.axis == WHOLE
@@ -204,12 +231,14 @@ static Value *block_of(Blocking *g, Builder *b, Value *trip, const Value *v, Blo
                    : build_slice(b, x, cut.axis, covered, x->shape.dim[cut.axis] - covered, 1);
     if (is_const(x) && cut.axis == WHOLE)
         return build_like(b, x, NULL);
-    if (cut.axis != WHOLE)
+    if (cut.axis != WHOLE && !cuts_open_axis(g))
         x = build_reshape(outer, build_slice(outer, x, cut.axis, 0, covered, 1),
-                          shape_spliced(b, x->shape, cut.axis, 1, SHAPE(g->trips, cut.height)));
+                          shape_spliced(b, x->shape, cut.axis, 1, SHAPE(g->trips.max, cut.height)));
     LIST_PUSH(g->captured, x);
     x = build_input(b, "outer", x->dtype, x->shape);
-    return cut.axis == WHOLE ? x : build_gather(b, x, trip, cut.axis);
+    if (cut.axis == WHOLE)
+        return x;
+    return build_gather(b, x, cuts_open_axis(g) ? open_positions(g, b, trip) : trip, cut.axis);
 }
 
 static Value *build_block(Blocking *g, Builder *b, Value *trip)
@@ -229,29 +258,50 @@ static Value *build_block(Blocking *g, Builder *b, Value *trip)
             args[i] = is_inside(g, v, i) ? g->members[v->arg[i]->id].image
                                          : block_of(g, b, trip, v->arg[i], cut);
         }
-        if (m->cut.axis != WHOLE)
+        if (m->cut.axis != WHOLE && cuts_open_axis(g))
+            shape_set(&like.shape, m->cut.axis, g->open_height);
+        else if (m->cut.axis != WHOLE)
             like.shape.dim[m->cut.axis] =
-                trip ? m->cut.height : v->shape.dim[m->cut.axis] - g->trips * m->cut.height;
+                trip ? m->cut.height : v->shape.dim[m->cut.axis] - g->trips.max * m->cut.height;
         m->image = build_like(b, &like, args);
     }
     return g->members[g->result->id].image;
 }
 
-static Value *build_blocks(Blocking *g)
+/* The blocks of all trips, one after another along the axis. */
+static Value *build_trips(Blocking *g, int axis, Size height)
 {
     Builder *b = rewrite_at(g->rw, g->result), body = {graph_new(), b->origin};
-    BlockCut cut = g->members[g->result->id].cut;
     Shape shape = g->result->shape;
     Value *trip = build_input(&body, "trip", I64, (Shape){0});
 
     g->captured.count = 0;
     graph_add_output(body.graph, "block", build_block(g, &body, trip));
-    shape.dim[cut.axis] = g->trips * cut.height;
+    shape_set(&shape, axis, size_multiply(g->trips, height));
 
-    Value *scan = build_scan(b, body.graph, g->trips, 0, g->captured.at, g->captured.count);
-    Value *y = build_reshape(b, move_axis(b, build_result(b, scan, 0), 0, cut.axis), shape);
-    return shape_equal(shape, g->result->shape) ? y
-                                                : joined(b, y, build_block(g, b, NULL), cut.axis);
+    Value *scan = build_scan_sized(b, body.graph, g->trips, 0, g->captured.at, g->captured.count);
+    return build_reshape(b, move_axis(b, build_result(b, scan, 0), 0, axis), shape);
+}
+
+static Value *build_blocks(Blocking *g)
+{
+    Builder *b = &g->rw->b;
+    BlockCut cut = g->members[g->result->id].cut;
+    Size size = shape_size(&g->result->shape, cut.axis), height = fixed_size(cut.height);
+
+    if (size.open) {
+        g->trips = size_ceil_divide(size, cut.height);
+
+        Size parts = size_greater(g->trips, fixed_size(1));
+        g->open_height =
+            size_lesser(height, size_divide(size_add(size, size_offset(parts, -1)), parts));
+        return build_slice_sized(b, build_trips(g, cut.axis, g->open_height), cut.axis,
+                                 fixed_size(0), size, 1);
+    }
+    g->trips = size_divide(size, height);
+
+    Value *y = build_trips(g, cut.axis, height);
+    return size.max % cut.height ? joined(b, y, build_block(g, b, NULL), cut.axis) : y;
 }
 
 Graph *split_attention(const Graph *graph)
