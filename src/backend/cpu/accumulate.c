@@ -35,10 +35,10 @@ int tile_lanes(const Tile *t, int vector)
     return lanes;
 }
 
-void fence_on_x86(const Tile *t, Node *variable)
+void fence_on_x86(const Tile *t, Node *const *variables, int count)
 {
     if (t->p->target->isa == ISA_X86 && t->p->target->byte_shuffle)
-        code_fence_always(t->lb, &variable, 1);
+        code_fence_always(t->lb, variables, count);
 }
 
 Node *tile_x(const Tile *t, Index at, int vector)

@@ -134,7 +134,7 @@ void multiply_window(Tile *t, const StepOffsets *steps, int count);
 /* The lanes of a tile's vector: fewer in the last one, where that is cheaper. */
 int tile_lanes(const Tile *t, int vector);
 /* For loops that take all 16 registers, and spill in the order that LLVM would choose. */
-void fence_on_x86(const Tile *t, Node *variable);
+void fence_on_x86(const Tile *t, Node *const *variables, int count);
 Node *tile_x(const Tile *t, Index at, int vector);
 Node *tile_weights(const Tile *t, const StepOffsets *step, int vector);
 /* Two whole vectors of packed weights, in one load. */

@@ -256,7 +256,7 @@ static void multiply_masked(Tile *t, const StepOffsets *steps, int count)
             bytes = code_with_number(lb, OP_AND, bytes, ((1 << bits) - 1) << is_unshifted * bits);
             add_products(lb, sums[is_unshifted][i % t->vectors], x,
                          code_bitcast(lb, bytes, field_type(t->p->target)));
-            fence_on_x86(t, sums[is_unshifted][i % t->vectors]);
+            fence_on_x86(t, &sums[is_unshifted][i % t->vectors], 1);
         }
     }
 }

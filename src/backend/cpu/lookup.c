@@ -217,34 +217,41 @@ static Node *table_at(const Tile *t, int row, const StepOffsets *step)
     return code_repeat(lb, code_load(lb, (Type){U8, TABLE_BYTES}, t->table, at), t->p->micro.lanes);
 }
 
+/* Adds one step to the variables `counts`, or starts them. Zen keeps its units busiest if the
+ * shuffles come together. */
+static void look_up(Tile *t, const StepOffsets *step, Node *counts[][MAX_TILE_VECTORS])
+{
+    Node *w[MAX_TILE_VECTORS], *entries[MAX_TILE_VECTORS];
+    LoopBuilder *lb = t->lb;
+
+    for (int j = 0; j < t->vectors; j++)
+        w[j] = tile_weights(t, step, j);
+    for (int row = 0; row < t->rows; row += 2) {
+        Node *table = table_at(t, row, step);
+
+        for (int j = 0; j < t->vectors; j++)
+            entries[j] =
+                code_variable(lb, code_machine(lb, MACHINE_LOOKUP, table->type, table, w[j], NULL));
+        fence_on_x86(t, entries, t->vectors);
+        for (int j = 0; j < t->vectors; j++) {
+            if (counts[row][j])
+                code_update(lb, OP_ADD, counts[row][j], code_get(lb, entries[j]));
+            else
+                counts[row][j] = entries[j];
+        }
+        fence_on_x86(t, counts[row], t->vectors);
+    }
+}
+
 /* The even row's partial sum takes the bytes as they are, and the odd row's takes them shifted down
  * as halfwords. Neither is masked: flush() sorts out what has run together. */
 static void multiply_group(Tile *t, const StepOffsets *steps, int count)
 {
-    Type bytes = t->p->micro.weight_type;
+    Node *counts[MAX_TILE_ROWS][MAX_TILE_VECTORS] = {0};
     LoopBuilder *lb = t->lb;
 
-    Node *counts[MAX_TILE_ROWS][MAX_TILE_VECTORS] = {0};
-
-    for (int i = 0; i < count; i++) {
-        Node *w[MAX_TILE_VECTORS];
-
-        for (int j = 0; j < t->vectors; j++)
-            w[j] = tile_weights(t, &steps[i], j);
-        for (int row = 0; row < t->rows; row += 2) {
-            Node *table = table_at(t, row, &steps[i]);
-
-            for (int j = 0; j < t->vectors; j++) {
-                Node *entries = code_machine(lb, MACHINE_LOOKUP, bytes, table, w[j], NULL);
-
-                if (i == 0)
-                    counts[row][j] = code_variable(lb, entries);
-                else
-                    code_update(lb, OP_ADD, counts[row][j], entries);
-                fence_on_x86(t, counts[row][j]);
-            }
-        }
-    }
+    for (int i = 0; i < count; i++)
+        look_up(t, &steps[i], counts);
     for (int row = 0; row < t->rows; row += 2) {
         for (int j = 0; j < t->vectors; j++) {
             Node *sum = code_get(lb, counts[row][j]);

@@ -23,6 +23,17 @@ static int64_t step_count(const Contraction *p)
     return plane_steps(p) * plane_passes(m, &m->x_encoding) * plane_passes(m, &m->w_encoding);
 }
 
+/* Of the window that slides along an axis of the result. */
+static int64_t dilation(const Contraction *p, int axis)
+{
+    int sliding, tap;
+
+    if (axis == NO_AXIS ||
+        !window_loops(p->value, &p->x, p->x.access->axis[axis], &sliding, &tap) || tap == NO_AXIS)
+        return 1;
+    return llabs(p->x.access->step[tap]);
+}
+
 static double tile_cycles(const Contraction *p, int64_t width, int64_t height, int64_t vectors)
 {
     int64_t rows = width * height;
@@ -38,7 +49,8 @@ static double tile_cycles(const Contraction *p, int64_t width, int64_t height, i
         return tile_instructions(p, (int)width, (int)height, (int)vectors);
     /* Windows of three that overlap read this many vectors, mostly from the second cache. */
     if (m->whole_window)
-        return updates * m->cycles + 0.1 * (double)((width + 2) * (height + 2));
+        return updates * m->cycles + 0.1 * (double)((width + 2 * dilation(p, p->row_axis[0])) *
+                                                    (height + 2 * dilation(p, p->row_axis[1])));
     return fmax(fmax(updates * m->cycles, latency), loads * LOAD_CYCLES) +
            (double)rows * m->row_cycles + (double)vectors * m->widening_cycles +
            0.1 * (double)(rows + 2 * vectors) + 0.2;
