@@ -63,6 +63,47 @@ float common_scale(const float *weights, int64_t count)
     return scale;
 }
 
+/* With this one as their offset, no weight is the small difference of two large terms. */
+static float nearest_zero(const float *weights, int64_t count)
+{
+    float nearest = weights[0];
+
+    for (int64_t i = 1; i < count; i++)
+        nearest = fabsf(weights[i]) < fabsf(nearest) ? weights[i] : nearest;
+    return nearest;
+}
+
+/* As common_scale(), for the differences between the weights. */
+static float common_step(const float *weights, int64_t count)
+{
+    double offset = nearest_zero(weights, count), low = offset, high = offset;
+
+    for (int64_t i = 0; i < count; i++) {
+        if (!isfinite(weights[i]))
+            return 0;
+        low = weights[i] < low ? weights[i] : low;
+        high = weights[i] > high ? weights[i] : high;
+    }
+    if (low == high)
+        return 1;
+    for (int steps = 1; steps <= LARGEST_CODE; steps++) {
+        float step = (float)((high - low) / steps);
+        int64_t i = 0;
+
+        /* The offset and the step have been rounded as much as the weight. */
+        while (i < count && isnormal(step) &&
+               fabs(weights[i] - offset -
+                    (double)step * nearest_whole((float)((weights[i] - offset) / step))) <=
+                   2 * WEIGHT_TOLERANCE * fabsf(weights[i]))
+            i++;
+        if (i == count)
+            return step;
+    }
+    return 0;
+}
+
+typedef float ScaleFinder(const float *weights, int64_t count);
+
 static int bits_for(int64_t count)
 {
     int bits = 1;
@@ -153,16 +194,16 @@ static void read_set(Sets *s, int64_t number)
 
 /* The scales of the first `count` sets, or NULL. `suspect` is a weight whose set is tried first,
  * and becomes one of a set that has no scale. So a wrong group size fails at once. */
-static float *find_scales(Sets *s, int64_t count, int64_t *suspect)
+static float *find_scales(Sets *s, ScaleFinder *find, int64_t count, int64_t *suspect)
 {
     read_set(s, scale_position(&s->codes, *suspect));
-    if (common_scale(s->weights, s->count) == 0)
+    if (find(s->weights, s->count) == 0)
         return NULL;
 
     float *scales = NEW_ARRAY(float, count);
     for (int64_t number = 0; number < count; number++) {
         read_set(s, number);
-        scales[number] = common_scale(s->weights, s->count);
+        scales[number] = find(s->weights, s->count);
         if (scales[number] == 0) {
             *suspect = s->first;
             deallocate(scales);
@@ -173,7 +214,8 @@ static float *find_scales(Sets *s, int64_t count, int64_t *suspect)
 }
 
 /* The largest sets of which the first `most` have scales. The caller ends them if there are. */
-static float *search_sets(Sets *s, const Tensor *weights, ScaleSharing sharing, int64_t most)
+static float *search_sets(Sets *s, const Tensor *weights, ScaleSharing sharing, ScaleFinder *find,
+                          int64_t most)
 {
     int64_t suspect = 0, group = 0;
     int64_t next = sharing.grouped < 0 ? 0 : weights->shape.dim[sharing.grouped];
@@ -183,7 +225,8 @@ static float *search_sets(Sets *s, const Tensor *weights, ScaleSharing sharing, 
     for (next = min_i64(next, MAX_GROUP);; group = next--) {
         *s = sets_begin(weights, sharing, group);
 
-        float *scales = find_scales(s, min_i64(most, shape_count(s->codes.scale_shape)), &suspect);
+        float *scales =
+            find_scales(s, find, min_i64(most, shape_count(s->codes.scale_shape)), &suspect);
         if (scales)
             return scales;
         sets_end(s);
@@ -192,16 +235,40 @@ static float *search_sets(Sets *s, const Tensor *weights, ScaleSharing sharing, 
     }
 }
 
-bool seems_grouped(const Tensor *weights, ScaleSharing sharing)
+int64_t sampled_group(const Tensor *weights, ScaleSharing sharing)
 {
     Sets s;
-    float *scales = search_sets(&s, weights, sharing, SAMPLED_SCALES);
+    float *scales = search_sets(&s, weights, sharing, common_scale, SAMPLED_SCALES);
 
     if (!scales)
-        return false;
+        return NO_CODES;
     deallocate(scales);
     sets_end(&s);
-    return s.codes.group > 0;
+    return s.codes.group;
+}
+
+OffsetWeights split_offsets(const Tensor *weights, ScaleSharing sharing)
+{
+    Sets s;
+    float *steps = search_sets(&s, weights, sharing, common_step, INT64_MAX);
+
+    if (!steps)
+        return (OffsetWeights){0};
+
+    OffsetWeights split = {tensor_new(F32, weights->shape), tensor_new(F32, s.codes.scale_shape),
+                           s.codes.group};
+    float *multiples = split.multiples->data, *offsets = split.offsets->data;
+
+    for (int64_t number = 0; number < tensor_count(split.offsets); number++) {
+        read_set(&s, number);
+        offsets[number] = nearest_zero(s.weights, s.count);
+        for (int64_t i = 0; i < s.count; i++)
+            multiples[s.first + s.offsets[i]] =
+                steps[number] * nearest_whole((s.weights[i] - offsets[number]) / steps[number]);
+    }
+    deallocate(steps);
+    sets_end(&s);
+    return split;
 }
 
 /* The multiples of its scale that a set has, and zero. */
@@ -276,7 +343,7 @@ static void fit_set(Sets *s, int64_t number, Multiples range, CodeForm form, int
 const Codes *find_codes(Arena *arena, const Tensor *weights, ScaleSharing sharing)
 {
     Sets s;
-    float *scales = search_sets(&s, weights, sharing, INT64_MAX);
+    float *scales = search_sets(&s, weights, sharing, common_scale, INT64_MAX);
 
     if (!scales)
         return NULL;

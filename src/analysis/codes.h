@@ -43,8 +43,20 @@ typedef struct {
 
 /* Of a float tensor, in the arena; or NULL. */
 const Codes *find_codes(Arena *arena, const Tensor *weights, ScaleSharing sharing);
-/* Whether those would have groups, judging by the first weights. */
-bool seems_grouped(const Tensor *weights, ScaleSharing sharing);
+/* The `group` that those would have, judging by the first weights; or NO_CODES. */
+enum { NO_CODES = -1 };
+int64_t sampled_group(const Tensor *weights, ScaleSharing sharing);
+
+/* Weights whose zero points are not whole numbers. Each is a multiple of its scale, plus an offset
+ * that it shares as it does the scale. */
+typedef struct {
+    Tensor *multiples, *offsets;
+    int64_t group; /* as in Codes */
+} OffsetWeights;
+
+/* The caller releases the tensors. They are NULL if the weights are not so. */
+OffsetWeights split_offsets(const Tensor *weights, ScaleSharing sharing);
+
 /* Where the scale and the zero point of a weight are. Both positions are row-major. */
 int64_t scale_position(const Codes *codes, int64_t weight);
 /* The fewest bits that tell these levels apart, at least 1. */

@@ -100,9 +100,72 @@ def test_matmul_nbits(bits, zero_points, level):
 
 def test_matmul_nbits_with_real_zero_points_or_mixed_groups():
     groups = Constant(rng.permutation(np.arange(64, dtype=np.int32) // 16))
-    for operands in [("real",), ("real", groups)]:
+    uneven = Constant(rng.integers(0, 4, 64, np.int32))
+    for operands in [("real",), ("real", groups), ("real", uneven)]:
         model, inputs = matmul_nbits(2, 64, 5, 4, 16, *operands, accuracy_level=4)
         assert_agrees(model.SerializeToString(), inputs)
+
+
+def bits_a_weight(model, count):
+    return nnc.compile(model.SerializeToString(), "net.o")["weight_bytes"] * 8 / count
+
+
+@pytest.mark.parametrize(
+    ("rows", "k", "bits", "zero_points", "is_mixed", "most"),
+    [(1, 256, 4, "real", False, 6.4), (40, 240, 4, "real", False, 6.9)]
+    + [(1, 240, 4, None, True, 5.9), (2, 8192, 4, "real", True, 6.7)],
+)
+def test_hqq_and_gptq_stay_narrow(rows, k, bits, zero_points, is_mixed, most):
+    groups = Constant(rng.permutation(np.arange(k, dtype=np.int32) // 32)) if is_mixed else None
+    model, inputs = matmul_nbits(rows, k, 256, bits, 32, zero_points, groups)
+    assert_agrees(model.SerializeToString(), inputs)
+    assert bits_a_weight(model, k * 256) <= most
+
+
+def test_gptq_with_packed_zero_points():
+    """With g_idx, onnxruntime ignores them unless they are floats. So it gets those."""
+    groups = Constant(rng.permutation(np.arange(256, dtype=np.int32) // 32))
+    model, inputs = matmul_nbits(3, 256, 256, 4, 32, "packed", groups)
+    assert bits_a_weight(model, 256 * 256) <= 5.7
+    actual = nnc.InferenceSession(model.SerializeToString()).run(None, inputs)
+    (zeros,) = [tensor for tensor in model.graph.initializer if tensor.name == "x3"]
+    packed = onnx.numpy_helper.to_array(zeros)
+    floats = np.float32(np.stack([packed & 15, packed >> 4], -1).reshape(256, -1))
+    zeros.CopyFrom(onnx.numpy_helper.from_array(floats, "x3"))
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize(
+    ("node", "x", "w", "axis", "block"),
+    [
+        ("MatMul", (2, 3, 128), (128, 256), 0, 0),
+        ("Gemm <transB = 1>", (40, 128), (256, 128), 1, 0),
+        ("Conv <pads = [1, 1, 1, 1]>", (1, 32, 6, 6), (64, 32, 3, 3), 1, 0),
+        ("ConvTranspose <strides = [2, 2]>", (1, 64, 5, 5), (64, 32, 4, 4), 0, 0),
+        ("MatMul", (2, 3, 128), (128, 256), 1, 64),
+        ("Gemm <transB = 1>", (1, 128), (256, 128), 0, 32),
+    ],
+)
+def test_scales_along_the_inputs_stay_narrow(node, x, w, axis, block, has_zeros):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : 21]> g (float{list(x)} x) => (y) {{ '
+        f"w = DequantizeLinear <axis = {axis}, block_size = {block}> (q, s, z) y = {node} (x, w) }}"
+    )
+    each = [n // block if i == axis else n for i, n in enumerate(w)] if block else [w[axis]]
+    zeros = codes(np.int8, *each) * has_zeros
+    constants = {"q": codes(np.int8, *w), "s": scales(*each), "z": zeros}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in constants.items())
+    assert_agrees(model.SerializeToString(), {"x": real(*x)})
+    assert bits_a_weight(model, np.prod(w)) <= 8.6 + (64 / block if block else 0)
+
+
+def test_small_weights_beside_huge_ones_keep_their_values():
+    x, w = real(1, 64), real(64, 64)
+    x[:, ::8], w[::8] = 0, -1e12
+    model, inputs = single_node("MatMul", x, Constant(w))
+    assert_agrees(model.SerializeToString(), inputs)
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ static bool has_grouped_weights(const Value *v)
     ScaleSharing sharing;
 
     return side != NO_WEIGHTS && sharing_of_sums(v, side, loop_count(v) - 1, &sharing) &&
-           seems_grouped(v->arg[side]->tensor, sharing);
+           sampled_group(v->arg[side]->tensor, sharing) > 0;
 }
 
 static Value *rebuild(Rewriter *rw, const Target *target, const Value *v)

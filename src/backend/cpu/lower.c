@@ -222,10 +222,12 @@ void lower_band(Lowering *l, const Graph *band, const Storage *ports, const Leve
 static Routine lower_graph(const Graph *source, const LowerOptions *options, Lowered *lowered,
                            RoutineKind kind)
 {
-    Graph *split = split_attention(source), *graph = absorb_views(split, options);
+    Graph *split = split_attention(source), *factored = factor_weights(split);
+    Graph *graph = absorb_views(factored, options);
     Lowering l = {.plan.options = options, .target = options->target, .program = lowered->program};
 
     graph_free(split);
+    graph_free(factored);
     l.program->threads = (int)max_i64(l.program->threads, options->threads);
     plan_in_order(&l.plan, &graph);
     l.memos = NEW_ARRAY(Memo, graph->values.count);

@@ -89,6 +89,8 @@ int64_t operand_step(const NestOperand *operand, int loop, int axis);
 
 /* A copy in which large attention is a scan over blocks of its scores. */
 Graph *split_attention(const Graph *graph);
+/* A copy whose quantized weights have only such scales and zero points as narrow kernels take. */
+Graph *factor_weights(const Graph *graph);
 /* A copy whose contractions and reductions read through views and reshapes where they can. */
 Graph *absorb_views(const Graph *graph, const LowerOptions *options);
 /* v, or if it is a binary layer whose groups do not fill whole words, an equal one that packs. */

@@ -73,8 +73,18 @@ static Value *rounded_to_bytes(Builder *b, Value *x, int64_t block)
 /* The inputs of MatMulNBits. */
 enum { X, W, SCALES, ZERO_POINTS, GROUPS, BIAS };
 
-/* As [outputs, inputs], in whole blocks. */
-static Value *dequantized_matrix(const Call *c, int64_t outputs, int64_t inputs, Blocks blocks)
+/* Whether these numbers of the inputs' blocks are the ones that they would have without g_idx. */
+static bool fills_blocks(const Value *groups, Blocks blocks)
+{
+    for (int64_t i = 0; is_const(groups) && i < groups->shape.dim[0]; i++)
+        if (tensor_get_int(groups->tensor, i) != i / blocks.size)
+            return false;
+    return is_const(groups);
+}
+
+/* As [outputs, inputs], in whole blocks; or with an `order` of the inputs, just those. */
+static Value *dequantized_matrix(const Call *c, int64_t outputs, int64_t inputs, Blocks blocks,
+                                 Value *order)
 {
     Builder *b = c->b;
     Shape shape = SHAPE(outputs, round_up(inputs, blocks.size));
@@ -84,14 +94,26 @@ static Value *dequantized_matrix(const Call *c, int64_t outputs, int64_t inputs,
                    : input(c, ZERO_POINTS)->dtype == U8 ? unpacked_input(c, ZERO_POINTS, each)
                                                         : input_as(c, ZERO_POINTS, each);
 
-    if (!input(c, GROUPS))
+    if (!order)
         return dequantize_blocks(b, codes, scales, zeros, blocks);
 
-    /* GPTQ may put any inputs together in a block. */
-    Value *groups = window_of(b, input_of_rank(c, GROUPS, 1, 1), 0, 0, shape.dim[1],
-                              number(b, input(c, GROUPS), 0));
+    Value *groups = take(b, input(c, GROUPS), order, 0);
+    codes = take(b, codes, order, 1);
+    if (fills_blocks(groups, blocks))
+        return dequantize_blocks(b, codes, scales, zeros, blocks);
     return dequantize_blocks(b, codes, take(b, scales, groups, 1), take(b, zeros, groups, 1),
                              (Blocks){1, 1});
+}
+
+/* GPTQ may put any inputs together in a block. In this order they are neighbours again, as narrow
+ * kernels need them. NULL if the node does not say. */
+static Value *order_by_block(const Call *c, int64_t inputs)
+{
+    if (!input(c, GROUPS))
+        return NULL;
+
+    Value *groups = build_slice(c->b, input_of_rank(c, GROUPS, 1, 1), 0, 0, inputs, 1);
+    return build_sort(c->b, groups, inputs, false);
 }
 
 /* Accuracy level 4 allows the input to be rounded to bytes. These are the cases in which
@@ -99,7 +121,7 @@ static Value *dequantized_matrix(const Call *c, int64_t outputs, int64_t inputs,
 static bool rounds_input(const Call *c, int64_t block)
 {
     return attr_int(c, "accuracy_level", 0) == 4 &&
-           (attr_bits(c) > 2 || (block >= 32 && block <= 128)) && !input(c, GROUPS) &&
+           (attr_bits(c) > 2 || (block >= 32 && block <= 128)) &&
            (!input(c, ZERO_POINTS) || input(c, ZERO_POINTS)->dtype == U8);
 }
 
@@ -117,8 +139,11 @@ static Value *matmul_nbits(Call *c)
         refuse(c, "'K' is %" PRId64 ", but the input has the shape %s", inputs,
                shape_text(x->shape).chars);
 
-    Value *w = dequantized_matrix(c, outputs, inputs, blocks);
-    if (rounds_input(c, blocks.size))
+    Value *order = order_by_block(c, inputs);
+    Value *w = dequantized_matrix(c, outputs, inputs, blocks, order);
+    if (order)
+        x = take(b, x, order, last);
+    else if (rounds_input(c, blocks.size))
         x = rounded_to_bytes(b, window_of(b, x, last, 0, w->shape.dim[1], number(b, x, 0)),
                              blocks.size);
     else
