@@ -197,7 +197,8 @@ static bool unrolls(const Tile *t, int64_t steps)
     /* For ARMv7, LLVM interleaves unrolled steps until their values no longer fit the registers. */
     int most = t->p->target->isa == ISA_ARMV7 ? BUSY_ACCUMULATORS : MAX_UNROLLED_UPDATES;
 
-    return updates <= most && !t->p->options->prefer_small && m->lanes > 1;
+    return updates <= most && !t->p->options->prefer_small && m->lanes > 1 &&
+           !is_fallback_level(t->p->target);
 }
 
 static void prefetch_weights(const Tile *t, const StepOffsets *first, int64_t steps)

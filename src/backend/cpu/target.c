@@ -12,6 +12,11 @@ const Target *lead_of(const Target *target)
     return target->lead ? target->lead : target;
 }
 
+bool is_fallback_level(const Target *target)
+{
+    return target->lead && !target->byte_shuffle;
+}
+
 bool is_neon(const Target *target)
 {
     return target->vector_bytes && (target->isa == ISA_ARMV7 || target->isa == ISA_AARCH64);

@@ -64,6 +64,9 @@ struct Target {
 
 /* The target itself, unless it is a level. */
 const Target *lead_of(const Target *target);
+/* Whether it is the level for processors that have nothing but SSE2. Few run its code, and every
+ * file holds it, so that is kept short. */
+bool is_fallback_level(const Target *target);
 
 bool is_neon(const Target *target);
 /* One whose memory is small, and about as fast in any order. */

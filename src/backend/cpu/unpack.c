@@ -143,7 +143,8 @@ typedef struct {
 
 static int channels_per_trip(const Tile *t)
 {
-    bool is_small = t->p->options->prefer_small || t->p->target->isa == ISA_ARMV7;
+    bool is_small = t->p->options->prefer_small || t->p->target->isa == ISA_ARMV7 ||
+                    is_fallback_level(t->p->target);
     int most = (is_small ? SMALL_UPDATES_PER_TRIP : UPDATES_PER_TRIP) / (t->rows * t->vectors);
     int channels = 1;
 

@@ -46,6 +46,8 @@ LLVMValueRef begin_function(Translator *t, const char *name, LLVMTypeRef type)
 
     LLVMSetLinkage(function, LLVMInternalLinkage);
     add_attribute(function, LLVMAttributeFunctionIndex, "nounwind");
+    if (is_fallback_level(t->target))
+        add_attribute(function, LLVMAttributeFunctionIndex, "optsize");
     function_set_option(function, "target-cpu", t->target->cpu);
     function_set_option(function, "target-features", t->target->features);
     if (t->target->isa == ISA_X86) {
@@ -175,6 +177,9 @@ static void add_function(Translator *t, const Function *function)
                            (uint64_t)t->target->vector_bytes);
     FOR_EACH_NODE (node, function)
         calls += node->kind == NODE_CALL;
+    /* A symbol takes as much room as ten instructions. */
+    if (!calls && is_fallback_level(t->target))
+        LLVMSetLinkage(added, LLVMPrivateLinkage);
     if (calls > MOST_OPTIMISED_CALLS || (calls && takes_list(function)))
         add_attribute(added, LLVMAttributeFunctionIndex, "optnone");
     for (int i = 0; !takes_list(function) && i < count; i++) {
