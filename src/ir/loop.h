@@ -48,7 +48,7 @@ typedef struct {
     X(XOR_BITS, "xor_bits", 2)                                                                     \
     /* the set bits of each unsigned lane */                                                       \
     X(POPCOUNT, "popcount", 1)                                                                     \
-    /* a[i] + b[2i] + b[2i + 1], where b has twice the unsigned lanes at half the width */         \
+    /* a[i] + b[2i] + b[2i + 1], where b has twice the lanes at half the width, and a's sign */    \
     X(ADD_PAIRS, "add_pairs", 2)                                                                   \
     /* uint8 lanes: a[b[i]] within each 16 lanes, for b[i] < 16; needs Target.byte_shuffle */      \
     X(LOOKUP, "lookup", 2)                                                                         \

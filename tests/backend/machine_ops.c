@@ -41,6 +41,7 @@ static void add_cases(Cases *cases, Route route, int n)
         return;
     LIST_PUSH(*cases, (Case){MACHINE_ADD_PAIRS, {U16, n}, {{U16, n}, {U8, 2 * n}}});
     LIST_PUSH(*cases, (Case){MACHINE_ADD_PAIRS, {U32, n}, {{U32, n}, {U16, 2 * n}}});
+    LIST_PUSH(*cases, (Case){MACHINE_ADD_PAIRS, {I32, n}, {{I32, n}, {I16, 2 * n}}});
     LIST_PUSH(*cases, (Case){MACHINE_ADD_PAIRS, {U64, n}, {{U64, n}, {U32, 2 * n}}});
     LIST_PUSH(*cases, (Case){MACHINE_DOT, {I32, n}, {{I32, n}, {I16, 2 * n}, {I16, 2 * n}}});
     for (int signs = 0; signs < 4 && n <= 16; signs++) {

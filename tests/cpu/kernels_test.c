@@ -65,6 +65,9 @@ static const Choice choices[] = {
     {ROUTE_AARCH64_I8MM, UNSIGNED_BYTES, SIGNED_BYTES, 30, 5, "matrix multiply"},
     {ROUTE_AARCH64_I8MM, SIGNED_BYTES, SIGNED_BYTES, 56, 8, "matrix multiply"},
     {ROUTE_AARCH64_I8MM, SIGNED_BYTES, SIGNED_BYTES, 32, 1, "dot"},
+    {ROUTE_AARCH64, UNSIGNED_BYTES, SIGNED_BYTES, 30, 5, "long multiply"},
+    {ROUTE_AARCH64, SIGNED_BYTES, SIGNED_BYTES, 32, 1, "long multiply"},
+    {ROUTE_ARMV7, SIGNED_BYTES, SIGNED_BYTES, 35, 6, "long multiply"},
     {ROUTE_X86_V3, REAL, BIPOLAR, 40, 3, "signs"},
     {ROUTE_ARMV7, REAL, BIPOLAR, 40, 3, "signs"},
     {ROUTE_AARCH64, BIPOLAR, BIPOLAR, 80, 7, "popcount"},
@@ -416,6 +419,18 @@ START_TEST(integer_kernels_are_exact_at_their_limits)
 }
 END_TEST
 
+/* Inputs of 0 become -128. Two products with -127 just fit in 16 bits, and two with -128 do not. */
+START_TEST(long_multiplies_are_exact_at_their_limits)
+{
+    Graph *graph = extreme_conv(24, _i / 2 ? -128 : -127);
+    Route route = _i % 2 ? ROUTE_ARMV7 : ROUTE_AARCH64;
+
+    if (route_target(route))
+        assert_agrees(graph, route, &(LowerOptions){.target = route_target(route)});
+    graph_free(graph);
+}
+END_TEST
+
 /* Two binary convolutions of 128 channels on 16x16, with a pool between. */
 static Graph *binary_block(void)
 {
@@ -604,6 +619,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, narrow_counters_never_overflow, 0, ROUTE_AARCH64);
     tcase_add_loop_test(tests, carry_save_counters_agree_with_the_interpreter, 0, 3);
     tcase_add_loop_test(tests, scalar_carry_save_counters_agree_with_the_interpreter, 0, 2);
+    tcase_add_loop_test(tests, long_multiplies_are_exact_at_their_limits, 0, 4);
     tcase_add_loop_test(tests, integer_kernels_are_exact_at_their_limits, 0, 6);
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);

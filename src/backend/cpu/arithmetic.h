@@ -89,7 +89,7 @@ extern const Arithmetic plain_arithmetic, window_arithmetic, sign_arithmetic, do
     widened_window_arithmetic, field_dot_arithmetic, masked_dot_arithmetic, field_panel_arithmetic,
     across_field_arithmetic, group_dot_arithmetic, across_arithmetic, across_panel_arithmetic;
 extern const Arithmetic neon_popcount_arithmetic, ternary_pair_arithmetic, matrix_arithmetic,
-    lane_dot_arithmetic, depthwise_bits_arithmetic;
+    lane_dot_arithmetic, long_multiply_arithmetic, depthwise_bits_arithmetic;
 
 /* Whether x can be read `depth` channels at a time, against packed weights. */
 bool has_depth(const Contraction *p, int depth);
@@ -119,6 +119,11 @@ double tile_instructions(const Contraction *p, int width, int height, int vector
 /* For the arithmetics in which each lane takes a word: what follows from the encoding of x. */
 bool configure_words(const Contraction *p, MicroKernel *m, DType weights);
 Node *word_in_all_lanes(const Tile *t, Index at);
+
+/* For NEON: a vector for each of `count` neighbouring halfwords of x, with it in all lanes. */
+void halfwords_in_all_lanes(const Tile *t, Index byte, int count, Node **x);
+/* Packs four bytes a lane: the first two of every lane, and then the last two. */
+void pack_byte_pairs(const MicroKernel *m, const WeightBlock *block, void *vector);
 
 /* zeros.c */
 void plan_rare_zeros(Contraction *p);

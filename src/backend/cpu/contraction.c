@@ -27,6 +27,7 @@ static const Algorithm algorithms[] = {
     {"dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &dot_arithmetic, 0},
     {"dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &lane_dot_arithmetic, 0},
     {"matrix multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &matrix_arithmetic, 0},
+    {"long multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &long_multiply_arithmetic, 0},
     {"narrow dot", GIVEN_COLUMNS, plan_tiles, generate_tiles, &narrow_arithmetic, 0},
     {"dual multiply", GIVEN_COLUMNS, plan_tiles, generate_tiles, &panel_arithmetic, 0},
     {"dot across", GIVEN_COLUMNS, plan_tiles, generate_tiles, &across_arithmetic, 0},

@@ -80,12 +80,15 @@ static int place_in_pairs(int lanes, int i)
     return i / 2 % 2 * 2 * lanes + i / 4 * 2 + i % 2;
 }
 
+void pack_byte_pairs(const MicroKernel *m, const WeightBlock *block, void *vector)
+{
+    for (int i = 0; i < 4 * m->lanes; i++)
+        ((int8_t *)vector)[place_in_pairs(m->lanes, i)] = (int8_t)block->at[i];
+}
+
 static void pack_dot(const MicroKernel *m, const WeightBlock *block, void *vector)
 {
-    if (!m->run_lanes)
-        pack_elements(m, block, vector);
-    for (int i = 0; i < 4 * m->run_lanes; i++)
-        ((int8_t *)vector)[place_in_pairs(m->lanes, i)] = (int8_t)block->at[i];
+    (m->run_lanes ? pack_byte_pairs : pack_elements)(m, block, vector);
 }
 
 static Node *widen(const Tile *t, Node *w)

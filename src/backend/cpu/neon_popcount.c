@@ -38,11 +38,10 @@ static bool configure(const Contraction *p, MicroKernel *m)
     return configure_planes(p, m);
 }
 
-/* A vector for each of `count` neighbouring words, which has it in all lanes. */
-static void load_run(const Tile *t, Index bit, int count, Node **x)
+void halfwords_in_all_lanes(const Tile *t, Index byte, int count, Node **x)
 {
-    int lanes = t->p->micro.lanes, picks[MAX_LANES];
-    Node *words = code_load(t->lb, (Type){U16, count}, t->x_buffer, code_div(t->lb, bit, 8));
+    int lanes = vector_lanes(t->p->target, sizeof(uint16_t)), picks[MAX_LANES];
+    Node *words = code_load(t->lb, (Type){U16, count}, t->x_buffer, byte);
 
     for (int i = 0; i < count * lanes; i++)
         picks[i] = i / lanes;
@@ -99,7 +98,8 @@ static void multiply(Tile *t, const StepOffsets *steps, int count)
         int length = (int)min_i64(longest, count - first);
 
         for (int row = 0; row < t->rows; row++)
-            load_run(t, index_add(t->x[row], steps[first].x), length, x + row * LONGEST_RUN);
+            halfwords_in_all_lanes(t, code_div(t->lb, index_add(t->x[row], steps[first].x), 8),
+                                   length, x + row * LONGEST_RUN);
         for (int i = 0; i < length; i++)
             count_step(t, &steps[first + i], x + i);
     }

@@ -9,10 +9,12 @@
 
 /* What an instruction does with one register of each operand. */
 typedef enum {
-    TABLE,         /* MACHINE_LOOKUP */
-    FLOAT_TABLE,   /* MACHINE_PERMUTE */
-    PAIRS,         /* the sums of neighbouring unsigned lanes */
-    PAIRS_ONTO,    /* MACHINE_ADD_PAIRS */
+    TABLE,        /* MACHINE_LOOKUP */
+    FLOAT_TABLE,  /* MACHINE_PERMUTE */
+    PAIRS,        /* the sums of neighbouring unsigned lanes */
+    PAIRS_ONTO,   /* MACHINE_ADD_PAIRS */
+    SIGNED_PAIRS, /* these two for signed lanes */
+    SIGNED_PAIRS_ONTO,
     PAIRS_U8_I8,   /* the sums of neighbouring products, saturating */
     PAIRS_I16_I16, /* the same, wrapping */
     DOT_ONTO_I16,  /* MACHINE_DOT, by its operands */
@@ -45,6 +47,8 @@ static const Instruction instructions[] = {
      {NULL, NULL, "llvm.x86.avx.vpermilvar.ps.256", "llvm.x86.avx512.permvar.sf.512"}},
     {PAIRS, ISA_AARCH64, DOT_NONE, 2, NEON("aarch64.neon.uaddlp")},
     {PAIRS_ONTO, ISA_ARMV7, DOT_NONE, 2, NEON("arm.neon.vpadalu")},
+    {SIGNED_PAIRS, ISA_AARCH64, DOT_NONE, 2, NEON("aarch64.neon.saddlp")},
+    {SIGNED_PAIRS_ONTO, ISA_ARMV7, DOT_NONE, 2, NEON("arm.neon.vpadals")},
     {PAIRS_U8_I8, ISA_X86, DOT_NONE, 0,
      X86("ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "pmaddubs.w.512")},
     {PAIRS_I16_I16, ISA_X86, DOT_NONE, 0, X86("sse2.pmadd.wd", "avx2.pmadd.wd", "pmaddw.d.512")},
@@ -142,17 +146,19 @@ static LLVMValueRef field(Translator *t, LLVMValueRef x, Type lanes, int number,
 
 static LLVMValueRef add_pairs(Translator *t, Type type, LLVMValueRef sum, LLVMValueRef x)
 {
-    LLVMValueRef pairs = try_instruction(t, PAIRS_ONTO, type, VALUES(sum, x));
+    bool is_signed = dtype_kind(type.dtype) == KIND_SIGNED;
+    LLVMValueRef pairs =
+        try_instruction(t, is_signed ? SIGNED_PAIRS_ONTO : PAIRS_ONTO, type, VALUES(sum, x));
 
     if (pairs)
         return pairs;
-    pairs = try_instruction(t, PAIRS, type, VALUES(x));
+    pairs = try_instruction(t, is_signed ? SIGNED_PAIRS : PAIRS, type, VALUES(x));
     if (!pairs && type.dtype == U16 && t->target->byte_shuffle)
         pairs = try_instruction(t, PAIRS_U8_I8, type, VALUES(x, integer_like(x, 1)));
     if (!pairs) {
-        LLVMValueRef low = field(t, x, type, 0, 2, false);
+        LLVMValueRef low = field(t, x, type, 0, 2, is_signed);
 
-        pairs = LLVMBuildAdd(t->builder, low, field(t, x, type, 1, 2, false), "");
+        pairs = LLVMBuildAdd(t->builder, low, field(t, x, type, 1, 2, is_signed), "");
     }
     return LLVMBuildAdd(t->builder, sum, pairs, "");
 }
