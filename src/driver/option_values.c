@@ -67,18 +67,44 @@ void read_whole(Options *o, const Option *option, const char *text)
         reject_range(option, "a whole number", text);
 }
 
+static double parse_fraction(const char *text, char **end)
+{
+    double value = strtod(text, end);
+
+    return *end != text && **end == '/' ? value / strtod(*end + 1, end) : value;
+}
+
 void read_fraction(Options *o, const Option *option, const char *text)
 {
     char *end;
-    double value = strtod(text, &end);
+    double value = parse_fraction(text, &end);
 
-    if (end != text && *end == '/')
-        value /= strtod(end + 1, &end);
     if (*end || !isfinite(value))
         reject_value(option, "a number, or a fraction such as 1/255", text);
     if (option->max && (value < (double)option->min || value > (double)option->max))
         reject_range(option, "a number", text);
     FIELD(double) = value;
+}
+
+void read_channel_numbers(Options *o, const Option *option, const char *text)
+{
+    ChannelNumbers numbers = {0};
+    char *end;
+
+    for (const char *next = text; next; next = *end ? end + 1 : NULL) {
+        double value = parse_fraction(next, &end);
+
+        if (end == next || (*end && *end != ',') || !isfinite(value) ||
+            numbers.count == MAX_SCALED_CHANNELS)
+            reject_value(option, "a number, or a fraction such as 1/255, or one for each channel",
+                         text);
+        numbers.at[numbers.count++] = value;
+    }
+    /* No picture has two channels, but 0,5 may mean a half. */
+    if (numbers.count == 2)
+        reject_value(option, "a number with a decimal point, or one for each of 3 or 4 channels",
+                     text);
+    FIELD(ChannelNumbers) = numbers;
 }
 
 void read_above_zero(Options *o, const Option *option, const char *text)

@@ -5,7 +5,8 @@
 #include "driver/options.h"
 
 /* Into the field at the option's offset: a bool, a string, an int64_t, and two kinds of double. */
-OptionReader read_flag, read_string, read_whole, read_fraction, read_above_zero;
+OptionReader read_flag, read_string, read_whole, read_fraction, read_above_zero,
+    read_channel_numbers;
 /* Adds to the Strings there. */
 OptionReader read_tensor_name;
 

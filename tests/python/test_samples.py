@@ -87,3 +87,16 @@ def test_a_folder_gives_its_pictures_in_the_order_of_their_names():
     write("pictures/notes.txt", b"no picture")
     expected = np.broadcast_to(np.reshape([5, 10, 15], (3, 1, 1, 1)), (3, 3, 2, 2))
     np.testing.assert_array_equal(evaluate("--data=pictures", source="one.onnx"), expected)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [("1, 3, 2, 2", 1), ("1, 2, 2, 3", 3)])
+def test_each_channel_of_a_picture_takes_its_own_scale(shape, axis):
+    write("one.onnx", model(f"(float[{shape}] x) => (float[{shape}] y) {{ y = Identity(x) }}"))
+    Path("pictures").mkdir()
+    write("pictures/a.png", grey_png(2, 12))
+    given = ["nnc", "eval", "one.onnx", "--data=pictures", "-o", "out"]
+    succeed(*given, "--data-scale=1/2,1/3,1/4", "--data-offset=-1,0,10")
+    channels_last = np.moveaxis(np.load("out/output_0.npy"), axis, -1)
+    np.testing.assert_array_equal(channels_last, np.broadcast_to([5, 4, 13], (1, 2, 2, 3)))
+    assert "with a decimal point" in command(*given, "--data-scale=0,5").stderr
+    assert "scaled for 4 channels" in command(*given, "--data-scale=1,2,3,4").stderr

@@ -43,10 +43,45 @@ static Shape stacked_shape(Shape whole, int64_t batch, int64_t count)
     return stacked;
 }
 
-static bool has_fractions(const Tensor *tensor, Scaling scaling)
+static bool are_all(ChannelNumbers numbers, double number)
+{
+    return numbers.count == 1 && numbers.at[0] == number;
+}
+
+/* The elements from one channel to the next. Channels come before a picture's rows, or last. */
+static int64_t channel_stride(Scaling scaling, Port input, const char *path)
+{
+    Shape shape = input.value->shape;
+    int channels = (int)max_i64(scaling.scale.count, scaling.offset.count);
+
+    if (min_i64(scaling.scale.count, scaling.offset.count) > 1 &&
+        scaling.scale.count != scaling.offset.count)
+        reject(IN_FILE(path), "--data-scale has %d numbers, but --data-offset has %d",
+               scaling.scale.count, scaling.offset.count);
+    if (shape.rank >= 3 && shape.dim[shape.rank - 3] == channels)
+        return shape_span(shape, shape.rank - 2, shape.rank);
+    if (channels > 1 && (!shape.rank || shape.dim[shape.rank - 1] != channels))
+        reject(
+            IN_FILE(path),
+            "the data is scaled for %d channels, but input '%s' has the shape %s; give one number",
+            channels, input.name, shape_text(shape).chars);
+    return 1;
+}
+
+static double scaled_element(const Tensor *tensor, int64_t at, const Scaling *scaling,
+                             int64_t stride)
+{
+    const ChannelNumbers *scale = &scaling->scale, *offset = &scaling->offset;
+
+    return tensor_get_double(tensor, at) *
+               scale->at[scale->count > 1 ? at / stride % scale->count : 0] +
+           offset->at[offset->count > 1 ? at / stride % offset->count : 0];
+}
+
+static bool has_fractions(const Tensor *tensor, Scaling scaling, int64_t stride)
 {
     for (int64_t at = 0, count = tensor_count(tensor); at < count; at++)
-        if (fabs(fmod(tensor_get_double(tensor, at) * scaling.scale + scaling.offset, 1)) > 0)
+        if (fabs(fmod(scaled_element(tensor, at, &scaling, stride), 1)) > 0)
             return true;
     return false;
 }
@@ -54,7 +89,8 @@ static bool has_fractions(const Tensor *tensor, Scaling scaling)
 /* For a quantized input, whole numbers are its integers, and others are what those stand for. */
 static bool needs_quantizing(const Tensor *tensor, const char *path, Port input, Scaling scaling)
 {
-    bool is_real = input.quant.scale && has_fractions(tensor, scaling);
+    bool is_real =
+        input.quant.scale && has_fractions(tensor, scaling, channel_stride(scaling, input, path));
 
     if (is_real)
         note(IN_FILE(path), "quantizing the data for input '%s', with scale %g and zero point %d",
@@ -70,7 +106,8 @@ static bool needs_quantizing(const Tensor *tensor, const char *path, Port input,
 /* The first elements of `tensor`, as many as `shape` has. */
 static Tensor *convert(Tensor *tensor, const char *path, Port input, Shape shape, Scaling scaling)
 {
-    bool is_scaled = scaling.scale != 1 || scaling.offset != 0;
+    bool is_scaled = !are_all(scaling.scale, 1) || !are_all(scaling.offset, 0);
+    int64_t stride = channel_stride(scaling, input, path);
     DType dtype = input.value->dtype;
 
     if (tensor->dtype == dtype && !is_scaled)
@@ -79,10 +116,9 @@ static Tensor *convert(Tensor *tensor, const char *path, Port input, Shape shape
     bool is_real = needs_quantizing(tensor, path, input, scaling);
     Tensor *result = tensor_new(dtype, shape);
     for (int64_t at = 0, count = shape_count(shape); at < count; at++) {
-        double x = tensor_get_double(tensor, at);
+        double x = is_scaled ? scaled_element(tensor, at, &scaling, stride)
+                             : tensor_get_double(tensor, at);
 
-        if (is_scaled)
-            x = x * scaling.scale + scaling.offset;
         if (is_real && !isnan(x)) {
             x = (double)roundf((float)x / input.quant.scale) + input.quant.zero_point;
             x = scalar_to_double(dtype, scalar_from_double(dtype, x));
@@ -351,7 +387,7 @@ static Tensor *load_input(const SampleSource *source, const SampleFile *file, co
 
     tensor_release(given);
     require_finite(all, selection, file->path, source->allows_nan);
-    if (file->pictures.count && is_real && source->scaling.scale == 1)
+    if (file->pictures.count && is_real && are_all(source->scaling.scale, 1))
         note(IN_FILE(file->path),
              "the pixels go from 0 to 255; if the model expects another range, "
              "add --data-scale and --data-offset");

@@ -4,11 +4,18 @@
 
 #include "ir/executor.h"
 
+/* One number for all elements, or one for each channel of a picture. */
+enum { MAX_SCALED_CHANNELS = 4 };
+typedef struct {
+    int count;
+    double at[MAX_SCALED_CHANNELS];
+} ChannelNumbers;
+
 /* An element x becomes x * scale + offset. */
 typedef struct {
-    double scale, offset;
+    ChannelNumbers scale, offset;
 } Scaling;
-#define UNSCALED ((Scaling){1, 0})
+#define UNSCALED ((Scaling){{1, {1}}, {1, {0}}})
 
 /* `tensor`, from the file `path`, in an input's type and shape. It may have more or fewer axes of
  * size 1, or be flat. Another shape, or a number that the type cannot hold, is rejected. */
