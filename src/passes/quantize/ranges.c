@@ -17,7 +17,7 @@
 enum { END_CANDIDATES = 96, END_ROUNDS = 2, MOST_CLIPPED_BITS = 4 };
 #define END_SHRINKAGE 0.96
 /* A range grows by this share, over the root of the runs that showed it. */
-#define UNSEEN_ROOM 1.5
+#define UNSEEN_ROOM 3.0
 /* Codes of 16 bits can spare two, which is a factor of this. */
 #define WIDE_CODES_ROOM 4
 
