@@ -21,32 +21,32 @@ typedef struct {
     const Tensor *w;
     Shape shape;
     Nest nest; /* reads x, then w */
-} Product;
+} WeightedSum;
 
-static Value *build_product(Builder *b, const Product *p, Tensor *w)
+static Value *build_product(Builder *b, const WeightedSum *p, Tensor *w)
 {
     return build_contract(b, p->x, build_const(b, w), F32, p->shape, &p->nest);
 }
 
-static Size size_of_loop(const Product *p, int loop)
+static Size size_of_loop(const WeightedSum *p, int loop)
 {
     return loop < p->shape.rank ? shape_size(&p->shape, loop)
                                 : shape_size(&p->nest.reduced, loop - p->shape.rank);
 }
 
-static int product_loops(const Product *p)
+static int all_loops(const WeightedSum *p)
 {
     return p->shape.rank + p->nest.reduced.rank;
 }
 
 /* Whether the loop has a whole axis of an operand to itself. */
-static bool owns_axis(const Product *p, int loop, int side)
+static bool owns_axis(const WeightedSum *p, int loop, int side)
 {
     const Access *access = &p->nest.access[side];
     const Shape *shape = side ? &p->w->shape : &p->x->shape;
     int axis = access->axis[loop];
 
-    for (int other = 0; other < product_loops(p); other++)
+    for (int other = 0; other < all_loops(p); other++)
         if (other != loop && access->step[other] && access->axis[other] == axis)
             return false;
     return access->step[loop] == 1 && !shape->open[axis] &&
@@ -54,11 +54,11 @@ static bool owns_axis(const Product *p, int loop, int side)
 }
 
 /* The longest reduced loop over the channels of both operands, or NO_AXIS. */
-static int channel_loop(const Product *p)
+static int channel_loop(const WeightedSum *p)
 {
     int best = NO_AXIS;
 
-    for (int loop = p->shape.rank; loop < product_loops(p); loop++)
+    for (int loop = p->shape.rank; loop < all_loops(p); loop++)
         if (owns_axis(p, loop, 0) && owns_axis(p, loop, 1) &&
             (best == NO_AXIS || size_of_loop(p, loop).max >= size_of_loop(p, best).max))
             best = loop;
@@ -88,7 +88,7 @@ static Tensor *as_floats(Shape shape, const int8_t *numbers)
 
 /* The sums of the inputs that meet each output, with size 1 on the axes where they are all alike.
  */
-static Value *input_sums(Builder *b, Product p)
+static Value *input_sums(Builder *b, WeightedSum p)
 {
     for (int axis = 0; axis < p.shape.rank; axis++)
         if (!p.nest.access[0].step[axis])
@@ -97,7 +97,7 @@ static Value *input_sums(Builder *b, Product p)
 }
 
 /* x . ((c - z) s) is (x s) . c - (x s) . z, if the scales vary only along axes that x has too. */
-static Value *with_scaled_input(Builder *b, Product p)
+static Value *with_scaled_input(Builder *b, WeightedSum p)
 {
     ScaleSharing sharing = {axis_range(0, p.w->shape.rank), NO_AXIS};
     Shape shape = p.x->shape;
@@ -105,7 +105,7 @@ static Value *with_scaled_input(Builder *b, Product p)
 
     for (int axis = 0; axis < shape.rank; axis++)
         shape_set(&shape, axis, fixed_size(1));
-    for (int loop = 0; loop < product_loops(&p); loop++) {
+    for (int loop = 0; loop < all_loops(&p); loop++) {
         int of_x = p.nest.access[0].axis[loop], of_w = p.nest.access[1].axis[loop];
 
         if (owns_axis(&p, loop, 0) && owns_axis(&p, loop, 1)) {
@@ -139,7 +139,7 @@ static Value *with_scaled_input(Builder *b, Product p)
 
 /* A dense layer with scales for blocks of outputs is one with scales for its inputs in each block.
  * Each block scales its own copy of x, so those must take less room than the weights save. */
-static Value *with_scaled_blocks(Builder *b, Product p)
+static Value *with_scaled_blocks(Builder *b, WeightedSum p)
 {
     int last = p.shape.rank - 1, depth = last + 1;
 
@@ -157,10 +157,10 @@ static Value *with_scaled_blocks(Builder *b, Product p)
 
     /* The blocks are a new first axis of x, and the last but one of the result. */
     Tensor w = *p.w;
-    Product split = {build_broadcast(b, p.x, shape_with_axis(b, p.x->shape, 0, blocks)),
-                     &w,
-                     shape_spliced(b, p.shape, last, 1, SHAPE(blocks, block)),
-                     {.reduced = p.nest.reduced}};
+    WeightedSum split = {build_broadcast(b, p.x, shape_with_axis(b, p.x->shape, 0, blocks)),
+                         &w,
+                         shape_spliced(b, p.shape, last, 1, SHAPE(blocks, block)),
+                         {.reduced = p.nest.reduced}};
     Access *of_x = &split.nest.access[0], *of_w = &split.nest.access[1];
 
     w.shape = shape_spliced(b, w.shape, axis, 1, SHAPE(blocks, block));
@@ -179,7 +179,7 @@ static Value *with_scaled_blocks(Builder *b, Product p)
 }
 
 /* x . (m + o) is x . m, plus each group's offset times the sum of its inputs. */
-static Value *with_separate_offsets(Builder *b, Product p, int loop)
+static Value *with_separate_offsets(Builder *b, WeightedSum p, int loop)
 {
     int of_x = p.nest.access[0].axis[loop], of_w = p.nest.access[1].axis[loop];
     int64_t channels = p.w->shape.dim[of_w];
@@ -209,10 +209,10 @@ static Value *factored(Rewriter *rw, const Value *v)
     if (side == NO_WEIGHTS || tensor_bytes(v->arg[side]->tensor) < MIN_WEIGHT_BYTES)
         return NULL;
 
-    Product p = {rewritten(rw, v->arg[1 - side]),
-                 v->arg[side]->tensor,
-                 v->shape,
-                 {v->nest->reduced, {v->nest->access[1 - side], v->nest->access[side]}}};
+    WeightedSum p = {rewritten(rw, v->arg[1 - side]),
+                     v->arg[side]->tensor,
+                     v->shape,
+                     {v->nest->reduced, {v->nest->access[1 - side], v->nest->access[side]}}};
     int loop = channel_loop(&p);
     ScaleSharing sharing;
 
