@@ -25,6 +25,8 @@ static const SharedLayer layers[] = {
     {TWO_BITS, SIGNED_BYTES, 64, 4, 72, "narrow dot"},
     {BIPOLAR, BIPOLAR, 128, 5, 120, "lookup"},
     {BIPOLAR, BIPOLAR, 256, 1, 120, "popcount"},
+    /* Each level alone would clip its windows differently. */
+    {REAL, REAL, 48, 4, 32, "multiply"},
 };
 
 static Graph *graph_of(const SharedLayer *layer)

@@ -370,13 +370,15 @@ START_TEST(depthwise_counters_agree_with_the_interpreter)
 }
 END_TEST
 
-/* Left to itself, AArch64 would take tiles of 20 channels here. */
+/* Left to itself, AArch64 would take tiles of 20 channels here. On the second image they must not
+ * then grow to two of its rows, whose windows cannot be clipped alike. */
 START_TEST(tiles_that_write_bits_cover_whole_bytes)
 {
+    Shape image = _i ? SHAPE(1, 16, 6, 3) : SHAPE(1, 3, 4, 4);
     LowerOptions options = {.target = route_target(ROUTE_AARCH64)};
     Builder b = {.graph = graph_new()};
     Random random = {2};
-    Value *x = conv(&b, &random, build_input(&b, "x", F32, SHAPE(1, 3, 4, 4)), REAL, 100);
+    Value *x = conv(&b, &random, build_input(&b, "x", F32, image), REAL, _i ? 80 : 100);
 
     graph_add_output(b.graph, "y", conv(&b, &random, quantize(&b, x, BIPOLAR), BIPOLAR, 8));
 
@@ -624,7 +626,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 2, 6);
     tcase_add_loop_test(tests, softmax_is_one_kernel_with_no_workspace, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_loop_test(tests, depthwise_counters_agree_with_the_interpreter, 0, 6);
-    tcase_add_test(tests, tiles_that_write_bits_cover_whole_bytes);
+    tcase_add_loop_test(tests, tiles_that_write_bits_cover_whole_bytes, 0, 2);
     tcase_add_test(tests, binary_layers_stay_packed);
     tcase_add_loop_test(tests, groups_that_fill_no_word_are_packed, ROUTE_NATIVE, ROUTE_C + 1);
     tcase_add_loop_test(tests, binary_inner_loops_are_short, 0, COUNT_OF(inner_loops));

@@ -352,6 +352,8 @@ static bool follow(Plan *plan, const Contraction *lead, Contraction *p)
     if (lead->algorithm->input != GIVEN_VALUE)
         orient(plan, p, lead->x_position, lead->column_axis);
     p->codes = lead->codes;
+    p->clipped_loop = lead->clipped_loop;
+    p->follows_lead = true;
     if (lead->algorithm->input == GIVEN_TILES) {
         p->algorithm = algorithms;
         while (p->algorithm->arithmetic != lead->arithmetic)

@@ -108,6 +108,7 @@ struct Contraction {
     int depth_loop, depth_axis;
     /* A reduced loop over a window that leaves out its trips in the padding, or NO_AXIS. */
     int clipped_loop;
+    bool follows_lead; /* that loop is then the lead level's, since it orders the packed weights */
     bool takes_taps_in_turn; /* that loop goes around several tiles, to keep its weights near */
     int64_t batches, rows, columns; /* each of all such axes */
     int64_t terms, channels;        /* of all reduced loops, and of the depth loop */
@@ -153,6 +154,8 @@ typedef struct {
 } TapRange;
 /* The taps along an axis of x that lie outside its padding, for the window at that position. */
 TapRange taps_inside(const Contraction *p, int axis, int64_t position);
+/* The axis of the result along which the clipped loop's window slides, or NO_AXIS. */
+int clipped_axis(const Contraction *p);
 /* Chooses the clipped loop of planned tiles. Returns the share of the steps that is left. */
 double clip_windows(Contraction *p);
 

@@ -109,15 +109,6 @@ static void plan_prefetch(const Tiling *g, Tile *t)
     t->prefetch_rate = ceil_div(step_size * t->rows, p->rows);
 }
 
-/* The axis of the result along which the clipped loop's window slides. */
-static int clipped_axis(const Contraction *p)
-{
-    int sliding, tap;
-
-    window_loops(p->value, &p->x, p->x.access->axis[p->clipped_loop], &sliding, &tap);
-    return sliding;
-}
-
 static Region *list_taps(Lowering *l, const Contraction *p)
 {
     Tensor *ranges = tensor_new(I32, SHAPE(p->value->shape.dim[clipped_axis(p)], 2));

@@ -103,6 +103,9 @@ static bool tile_fits(const Contraction *p, int width, int height, int vectors)
     if (height > 1 && ((width != row_length && !m->whole_window) || m->rows_at_once > 1 ||
                        extent_or_one(p, p->row_axis[1]) % height != 0))
         return false;
+    /* The rows of a tile share their clipped window. */
+    if (height > 1 && clipped_axis(p) == p->row_axis[1])
+        return false;
     if (height > 1 && (p->value->shape.open[p->row_axis[1]] ||
                        (p->value->shape.open[p->row_axis[0]] && !m->whole_window)))
         return false;
@@ -226,6 +229,8 @@ bool plan_tiles(Plan *plan, Contraction *p)
                        .vector_cycles = 1,
                        .factor = 1};
     p->arithmetic = p->algorithm->arithmetic;
+    if (!p->follows_lead)
+        p->clipped_loop = NO_AXIS;
     if (!p->arithmetic->configure(p, m))
         return false;
     /* Without offsets in NEON's loads, each row takes arithmetic and a register more. */

@@ -75,33 +75,45 @@ static bool may_clip(const Contraction *p)
            (p->value->dtype == F32 ? p->x.fill.f == 0 : p->packed);
 }
 
-double clip_windows(Contraction *p)
+int clipped_axis(const Contraction *p)
+{
+    int sliding = NO_AXIS, tap;
+
+    if (p->clipped_loop != NO_AXIS)
+        window_loops(p->value, &p->x, p->x.access->axis[p->clipped_loop], &sliding, &tap);
+    return sliding;
+}
+
+static double share_inside(const Contraction *p, int sliding, int tap)
+{
+    int64_t positions = loop_extent(p->value, sliding), inside = 0;
+
+    for (int64_t i = 0; i < positions; i++)
+        inside += taps_inside(p, p->x.access->axis[tap], i).count;
+    return (double)inside / (double)(positions * loop_extent(p->value, tap));
+}
+
+static int best_loop_to_clip(const Contraction *p)
 {
     double least = outruns_second_cache(p) ? 1 : 1 - LEAST_SHARE_CLIPPED;
+    int best = NO_AXIS;
 
-    p->clipped_loop = NO_AXIS;
-    p->takes_taps_in_turn = false;
-    if (!may_clip(p))
-        return 1;
-    for (int axis = 0; axis < p->x.value->shape.rank; axis++) {
+    for (int axis = 0; may_clip(p) && axis < p->x.value->shape.rank; axis++) {
         int sliding, tap;
-        int64_t inside = 0;
 
-        if (!is_padded(&p->x, axis) || !window_loops(p->value, &p->x, axis, &sliding, &tap) ||
-            !can_clip(p, sliding, tap))
-            continue;
-        for (int64_t i = 0; i < loop_extent(p->value, sliding); i++)
-            inside += taps_inside(p, axis, i).count;
-
-        double share =
-            (double)inside / (double)(loop_extent(p->value, sliding) * loop_extent(p->value, tap));
-        if (share < least) {
-            least = share;
-            p->clipped_loop = tap;
+        if (is_padded(&p->x, axis) && window_loops(p->value, &p->x, axis, &sliding, &tap) &&
+            can_clip(p, sliding, tap) && share_inside(p, sliding, tap) < least) {
+            least = share_inside(p, sliding, tap);
+            best = tap;
         }
     }
-    if (p->clipped_loop == NO_AXIS)
-        return 1;
-    p->takes_taps_in_turn = outruns_second_cache(p);
-    return least;
+    return best;
+}
+
+double clip_windows(Contraction *p)
+{
+    if (!p->follows_lead)
+        p->clipped_loop = best_loop_to_clip(p);
+    p->takes_taps_in_turn = p->clipped_loop != NO_AXIS && outruns_second_cache(p);
+    return p->clipped_loop == NO_AXIS ? 1 : share_inside(p, clipped_axis(p), p->clipped_loop);
 }
