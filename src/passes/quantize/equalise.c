@@ -27,10 +27,10 @@ typedef struct {
     double steps;     /* between its lowest and its highest code */
     Range *ranges;    /* they hold 0 */
     const double *sensitivities;
-} Site;
-typedef LIST(Site) Sites;
+} QuantizedChannels;
+typedef LIST(QuantizedChannels) QuantizedValues;
 
-static Range whole_range(const Site *site, const float *factors)
+static Range whole_range(const QuantizedChannels *site, const float *factors)
 {
     Range whole = {0, 0};
 
@@ -41,17 +41,17 @@ static Range whole_range(const Site *site, const float *factors)
     return whole;
 }
 
-static double rounding_variance(const Site *site, Range range)
+static double rounding_variance(const QuantizedChannels *site, Range range)
 {
     return pow((range.high - range.low) / site->steps, 2) / 12;
 }
 
 /* The estimated square of the network's error from the quantizers of one set. */
-static double noise_of(const Sites *sites, const ScaledSet *set, const float *factors)
+static double noise_of(const QuantizedValues *sites, const ScaledSet *set, const float *factors)
 {
     double sum = 0;
 
-    for (const Site *site = sites->at; site < sites->at + sites->count; site++) {
+    for (const QuantizedChannels *site = sites->at; site < sites->at + sites->count; site++) {
         if (site->set != set)
             continue;
 
@@ -69,14 +69,14 @@ static double room_within(Range whole, Range own)
                 own.high > 0 ? whole.high / own.high : INFINITY);
 }
 
-static float *factors_for(const Sites *sites, const ScaledSet *set, double short_side)
+static float *factors_for(const QuantizedValues *sites, const ScaledSet *set, double short_side)
 {
     float *factors = NEW_ARRAY(float, set->channels);
     double *noise = NEW_ARRAY(double, set->channels);
 
     for (int64_t c = 0; c < set->channels; c++)
         factors[c] = LARGEST_FACTOR;
-    for (const Site *site = sites->at; site < sites->at + sites->count; site++) {
+    for (const QuantizedChannels *site = sites->at; site < sites->at + sites->count; site++) {
         if (site->set != set)
             continue;
 
@@ -98,7 +98,7 @@ static float *factors_for(const Sites *sites, const ScaledSet *set, double short
 }
 
 /* Returns the noise that is left. */
-static double choose_factors(const Sites *sites, ScaledSet *set)
+static double choose_factors(const QuantizedValues *sites, ScaledSet *set)
 {
     double plain = noise_of(sites, set, NULL);
     double least = fmin(plain - pow(WORTHWHILE_ERROR, 2), plain * (1 - WORTHWHILE_SHARE));
@@ -182,7 +182,7 @@ Equalised equalise(const Graph *graph, const Layer *layers, int count,
 
     Rescaling rescaling = find_scaled_sets(graph, layers, count);
     LIST(ChannelsOf) values = {0};
-    Sites sites = {0};
+    QuantizedValues sites = {0};
     Equalised result = {0};
 
     FOR_EACH_VALUE (v, graph) {
@@ -193,7 +193,7 @@ Equalised equalise(const Graph *graph, const Layer *layers, int count,
             continue;
         /* A grouped convolution without a bias is quantized before its groups are joined. */
         set->is_fixed |= can_be_scaled(set) && v->shape.dim[set->axis] != set->channels;
-        LIST_PUSH(sites, (Site){set, .steps = ldexp(1, bits) - 1});
+        LIST_PUSH(sites, (QuantizedChannels){set, .steps = ldexp(1, bits) - 1});
         LIST_PUSH(values, (ChannelsOf){.value = v});
     }
     for (int i = 0; i < sites.count; i++)
@@ -203,7 +203,7 @@ Equalised equalise(const Graph *graph, const Layer *layers, int count,
     Dataset sensitivities = channel_sensitivities(graph, values.at, values.count, inputs, executor);
 
     for (int i = 0; i < sites.count; i++) {
-        Site *site = &sites.at[i];
+        QuantizedChannels *site = &sites.at[i];
 
         site->channels = shape_count(values.at[i].shape);
         site->ranges = ranges_over_runs(extremes.at[2 * i], extremes.at[2 * i + 1], site->channels);

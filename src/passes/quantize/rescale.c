@@ -15,7 +15,7 @@ typedef enum {
     SCALING_SHARED,   /* it has the same */
     SCALING_PASSED,   /* those of one argument come through, and are then exchanged for its own */
     SCALING_UNDONE    /* they are taken off, and its own are put on the result */
-} Scaling;
+} ScalingRule;
 
 static bool ignores_scale(const Value *constant)
 {
@@ -29,7 +29,7 @@ static bool is_gate(const Value *v, const Value *arg)
     return !is_const(arg) && !shape_equal(arg->shape, v->shape);
 }
 
-static Scaling map_scaling(const Value *v)
+static ScalingRule map_scaling(const Value *v)
 {
     int operand = variable_operand(v), gates = 0;
 
@@ -63,7 +63,7 @@ static bool keeps_channels(const Value *v)
            from.dim[CHANNEL_AXIS] == to.dim[CHANNEL_AXIS];
 }
 
-static Scaling scaling_of(const Rescaling *r, Value *v)
+static ScalingRule scaling_of(const Rescaling *r, Value *v)
 {
     Pool pool;
 
@@ -128,7 +128,7 @@ static bool has_split_groups(const Rescaling *r, const Value *v)
 
 static void constrain(Rescaling *r, Value *v)
 {
-    Scaling scaling = scaling_of(r, v);
+    ScalingRule scaling = scaling_of(r, v);
 
     scaled_set_of(r, v)->is_fixed |= scaling == SCALING_BARRED || v->dtype != F32;
     if (scaling == SCALING_ABSORBED) {
@@ -213,7 +213,7 @@ static Value *build_scaled_layer(Rewriter *rw, const Rescaling *r, const Layer *
 /* `unscaled` remembers, by old id, the values with their factors taken off. */
 static Value *build_rescaled(Rewriter *rw, const Rescaling *r, Value *v, Value **unscaled)
 {
-    Scaling scaling = scaling_of(r, v);
+    ScalingRule scaling = scaling_of(r, v);
 
     if (scaling == SCALING_ABSORBED)
         return build_scaled_layer(rw, r, r->layers[v->id]);
