@@ -10,7 +10,7 @@ enum {
     /* From so many rows on, a block of columns is widened once for all of them. It should stay in
      * the second cache. */
     MANY_ROWS = 32,
-    MOST_BLOCK_TERMS = 4096,
+    MOST_BLOCK_TERMS = 5120,
     CHANNELS_PER_TRIP = 4,
     /* From float16 to float, in instructions and in registers. */
     SOFTWARE_CONVERSION = 12
@@ -194,15 +194,15 @@ const Arithmetic widened_window_arithmetic = {.configure = configure_window,
                                               .multiply = multiply_window,
                                               .widen = widen_element};
 
-/* Widening takes too many instructions and registers beside a large tile. A lone field is cheap to
- * widen, but with few channels its loop is too short to hide even that. */
+/* Widening takes too many instructions and registers beside a large tile. Floats of 16 bits are
+ * cheap to widen, but with few channels their loop is too short to hide even that. */
 static bool configure_block(const Contraction *p, MicroKernel *m)
 {
     MicroKernel wide = *m;
 
     if (p->value->dtype != F32 || p->rows < MANY_ROWS || p->terms > MOST_BLOCK_TERMS ||
         is_open(p->value) || !favours_speed(p->options) || !plain_arithmetic.configure(p, &wide) ||
-        !configure(p, m) || (m->depth == 1 && p->channels >= MIN_PACKED_CHANNELS))
+        !configure(p, m) || (m->narrow.kind != NARROW_FIELDS && p->channels >= MIN_PACKED_CHANNELS))
         return false;
     m->chainable = m->keeps_weights = false;
     m->spare_registers = wide.spare_registers;
