@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+import support
 from support import Constant, assert_agrees, single_node, write
 
 import nnc
@@ -92,3 +93,16 @@ def test_transposed_convolution_multiplies_no_tap_of_zeros():
     write("model.onnx", model.SerializeToString())
     layers = nnc.compile("model.onnx", "net.o", target="x86-64-v3")["layers"]
     assert sum(layer.get("multiplies") or 0 for layer in layers) == 9 * 9 * 9 * 16 * 8
+
+
+def test_levels_of_x86_share_weights_whatever_their_tiles():
+    """Once this layer writes bits, some levels have tiles of one row and others of several."""
+    w = np.random.default_rng(0).integers(-999, 999, 64 * 64 * 9).astype(str)
+    pooled = support.model(
+        "(float[1, 64, 4, 1] x) => (float[1, 64, 3, 1] y) "
+        f"<float[64, 64, 3, 3] w = {{{', '.join(w)}}}, float a = {{1}}, float b = {{-1}}> "
+        "{ c = Conv <pads = [1, 1, 1, 1]> (x, w)  g = Greater(c, a)  s = Where(g, a, b) "
+        "y = MaxPool <kernel_shape = [2, 1]> (s) }"
+    )
+    size = nnc.compile(pooled, "net.ll", target="x86-64")["weight_bytes"]
+    assert size < 1.15 * nnc.compile(pooled, "net.ll", target="x86-64-v3")["weight_bytes"]

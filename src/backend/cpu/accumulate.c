@@ -95,8 +95,10 @@ Index operand_index(const Contraction *p, const NestOperand *operand, const Stor
 static bool rereads(const Contraction *p, int loop)
 {
     int axis = p->x.access->axis[loop];
+    /* Levels must order their weights alike, whatever their tiles. */
+    int64_t rows = p->target->lead ? p->rows : p->tile_rows[0];
 
-    return p->tile_rows[0] > 1 && !p->micro.whole_window && !counts_instructions(p->target) &&
+    return rows > 1 && !p->micro.whole_window && !counts_instructions(p->target) &&
            p->x.access->step[loop] && operand_step(&p->x, p->row_axis[0], axis);
 }
 
