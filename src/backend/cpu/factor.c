@@ -86,8 +86,7 @@ static Tensor *as_floats(Shape shape, const int8_t *numbers)
     return floats;
 }
 
-/* The sums of the inputs that meet each output, with size 1 on the axes where they are all alike.
- */
+/* The sums of the inputs that meet each output, with size 1 on the axes where all are alike. */
 static Value *input_sums(Builder *b, WeightedSum p)
 {
     for (int axis = 0; axis < p.shape.rank; axis++)

@@ -303,8 +303,7 @@ Node *widen_short_float(LoopBuilder *lb, const Contraction *p, Node *word)
     return code_with_number(lb, OP_MUL, code_bitcast(lb, bits, F32), 0x1p112 / DENORMAL_FACTOR);
 }
 
-/* Element `lane` of a vector that starts at the index `first`, whose elements may be of any size.
- */
+/* Element `lane` of the vector at the index `first`, whose elements may be of any size. */
 static Node *load_lane(LoopBuilder *lb, Buffer *weights, DType dtype, Node *first, Node *lane)
 {
     int size = dtype_size(dtype), word = dtype_size(weights->dtype);
