@@ -1,19 +1,21 @@
 #include "passes/shrink/orient.h"
 
+#include "analysis/layer.h"
 #include "analysis/loop_roles.h"
 #include "ir/formula.h"
 #include "ir/rewrite.h"
 
-/* The result's only axis that the weights walk, or -1 if v is no W x. */
-static int output_axis(const Value *v)
+/* The result's only axis that the weights walk, or -1 if v is no product to turn. */
+static int output_axis(Value *v)
 {
     int axis = -1;
+    Layer layer;
 
-    if (v->prim != PRIM_CONTRACT || v->dtype != F32 || weights_side(v) != 0 ||
-        v->nest->reduced.rank != 1)
+    if (v->prim != PRIM_CONTRACT || v->dtype != F32 || weights_side(v) == NO_WEIGHTS ||
+        v->nest->reduced.rank != 1 || match_layer(v, &layer))
         return -1;
     for (int l = 0; l < v->shape.rank; l++) {
-        LoopRole role = loop_role(v, 0, l);
+        LoopRole role = loop_role(v, weights_side(v), l);
 
         if (role == LOOP_BATCH || (role == LOOP_COLUMN && axis >= 0))
             return -1;
@@ -41,13 +43,13 @@ static Value *build_operand(Rewriter *rw, const Value *v, int arg, const int *lo
 static Value *build_turned(Rewriter *rw, const Value *v, int axis)
 {
     Builder *b = rewrite_at(rw, v);
-    int rank = v->shape.rank, loops[MAX_LOOPS];
+    int rank = v->shape.rank, side = weights_side(v), loops[MAX_LOOPS];
 
     for (int l = 0; l < rank; l++)
         loops[l] = l + (l >= axis);
 
-    Value *input = build_operand(rw, v, 1, loops, rank);
-    Value *weights = build_operand(rw, v, 0, (int[]){rank, axis}, 2);
+    Value *input = build_operand(rw, v, !side, loops, rank);
+    Value *weights = build_operand(rw, v, side, (int[]){rank, axis}, 2);
 
     return move_axis(b, build_matmul(b, input, weights), rank - 1, axis);
 }

@@ -1,10 +1,11 @@
-/* A product W x is a dense layer too, but the passes take layers as x W. */
+/* The passes take a dense layer as x W, with its channels last. W x is one too, and so is an Einsum
+ * with its axes in another order. */
 #ifndef NNC_PASSES_SHRINK_ORIENT_H
 #define NNC_PASSES_SHRINK_ORIENT_H
 
 #include "passes/shrink/requests.h"
 
-/* Turns each W x that a request names into the transpose of x' W'. */
+/* Writes each such product that a request names as x W between transposes. */
 Graph *put_weights_last(const Graph *graph, Requests requests);
 
 #endif
