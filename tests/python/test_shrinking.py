@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import Constant, model, single_node, succeed, write
+from support import Constant, command, model, single_node, succeed, write
 
 import nnc
 
@@ -159,6 +159,53 @@ def test_weights_on_the_left_make_a_layer_too(shape, options, limit):
     samples = correlated(400 * columns, 64).reshape(400, columns, 64).transpose(0, 2, 1).copy()
     assert 0 < shrink(samples, **options)[1] < limit
     assert Path("out.onnx").stat().st_size < Path("net.onnx").stat().st_size / 2
+
+
+@pytest.mark.parametrize(
+    ("product", "shape"),
+    [
+        ('Einsum<equation = "oi,bti->bot">(w, x)', "1, 48, 64"),
+        ('Einsum<equation = "bit,oi->bto">(x, w)', "1, 64, 48"),
+        ('Einsum<equation = "bit,oi->bot">(x, w)', "1, 48, 64"),
+    ],
+)
+def test_an_einsum_is_a_layer_in_any_order_of_axes(product, shape):
+    with_weights(f"(float[1, 64, 64] x) => (float[{shape}] y) {{ y = {product} }}", w=(48, 64))
+    samples = np.random.default_rng(2).normal(size=(20, 64, 64)).astype(np.float32)
+    assert 0 < shrink(samples, quantize="all")[1] < 0.03
+    assert Path("out.onnx").stat().st_size < Path("net.onnx").stat().st_size / 2
+
+
+def messages(*options):
+    result = command("nnc", "net.onnx", "--data=samples.npy", *options, "-o", "out.onnx")
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+def test_activations_are_blamed_only_for_their_own_error():
+    samples = np.random.default_rng(2).normal(size=(200, 64)).astype(np.float32)
+    with_weights("(float[1, 64] x) => (float[1, 64] y) { y = MatMul(x, w) }", w=(64, 64))
+    np.save("samples.npy", samples)
+    assert "too coarse" not in messages("--tt=all,rank=2", "--quantize=all", "--tune=0")
+
+    sizes = np.float32([1000] + [1] * 63)  # an input's channels cannot be equalised
+    with_weights(
+        "(float[1, 64] x) => (float[1, 64] y) { y = MatMul(x, w) }", w=np.eye(64) * (sizes == 1)
+    )
+    np.save("samples.npy", samples * sizes)
+    assert "too coarse" in messages("--quantize=all", "--tune=0")
+
+
+def test_tuning_is_called_useless_only_if_no_round_gained():
+    with_weights(
+        """(float[1, 64] x) => (float[1, 8] y) {
+        [fc] h = MatMul(x, w)  r = Relu(h)  y = MatMul(r, v) }""",
+        w=(64, 64), v=(64, 8),
+    )  # fmt: skip
+    np.save("samples.npy", correlated(400, 64))
+    # The train gains much, and its quantized cores nothing more.
+    assert "gained nothing" not in messages("--tt=fc,rank=3", "--quantize=all", "--tune=300")
+    assert "gained nothing" in messages("--quantize=all", "--tune=2", "--tune-rate=1000")
 
 
 def test_a_range_leaves_out_what_a_relu_hides():

@@ -88,7 +88,8 @@ static Cost written_size(const Compilation *c, Cost size)
     return size;
 }
 
-static void tell_quality(Compilation *c, const Shrunk *shrunk)
+/* `has_gained` tells whether tuning helped in any round. */
+static void tell_quality(Compilation *c, const Shrunk *shrunk, bool has_gained)
 {
     const Origin *model = IN_FILE(c->options->model);
 
@@ -101,7 +102,7 @@ static void tell_quality(Compilation *c, const Shrunk *shrunk)
         report_quality(&c->report,
                        arena_format(&c->report.arena, "tuned for %" PRId64 " steps", shrunk->steps),
                        &shrunk->quality[TUNED]);
-    if (shrunk->quality[TUNED].runs && !shrunk->has_gained)
+    if (shrunk->quality[TUNED].runs && !has_gained)
         note(model, "tuning gained nothing here, so the calibrated network is kept; --tune=0 saves "
                     "its time");
     if (c->samples.count / c->samples.batch < 2)
@@ -165,8 +166,9 @@ static void tell_rounds(Compilation *c, const Round *rounds, int count)
         table, "total", NULL, graph_size(c->original), written_size(c, last->size),
         (double[]){NAN, last->shrunk.quality[CALIBRATED].error, last->shrunk.quality[TUNED].error});
     remark_table(table);
-    tell_quality(c, &last->shrunk);
-    if (are_all_fine(&last->changes) && rounds_activations(&last->changes) &&
+    tell_quality(c, &last->shrunk, rounds[0].shrunk.has_gained || last->shrunk.has_gained);
+    /* After a round of tensor trains, the error includes theirs. */
+    if (count == 1 && are_all_fine(&last->changes) && rounds_activations(&last->changes) &&
         fmin(last->shrunk.quality[CALIBRATED].error, last->shrunk.quality[TUNED].error) >
             LARGE_ERROR_OF_BYTES)
         warn(IN_FILE(c->options->model),

@@ -8,8 +8,7 @@
 
 typedef struct {
     Graph *graph; /* it has the same outputs, up to float rounding */
-    double
-        noise; /* the estimated square of the network's error from the quantizers; 0 if unknown */
+    double noise; /* the estimated square of the error that the quantizers cause; 0 if unknown */
 } Equalised;
 
 /* Only the weights of `layers` change. The quantizers need no ranges. */

@@ -140,8 +140,8 @@ static void drop_unneeded(Sweep *s)
     }
 }
 
-/* A stretch takes along the visits before the next layer. So it holds, say, only a pool's result.
- */
+/* A stretch goes on to the last visit before the next layer, so that large values on the way, such
+ * as a pool's input, are not held. */
 static int stretch_end(const Sweep *s, const Value *v)
 {
     int end = birth(v) + 1;
