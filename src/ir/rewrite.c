@@ -96,6 +96,21 @@ void graph_prune(Graph *graph)
     deallocate(needed);
 }
 
+Graph *rewrite_values(const Graph *graph, Value *(*rule)(Rewriter *rw, const Value *v))
+{
+    Rewriter rw = rewrite_begin(graph);
+
+    FOR_EACH_VALUE (v, graph) {
+        Value *image = rule(&rw, v);
+
+        if (image)
+            rewrite_replace(&rw, v, image);
+        else
+            rewrite_copy(&rw, v);
+    }
+    return rewrite_end(&rw);
+}
+
 Graph *graph_copy(const Graph *graph)
 {
     Rewriter rw = rewrite_begin(graph);

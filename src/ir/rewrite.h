@@ -22,6 +22,9 @@ Value *rewrite_copy(Rewriter *rw, const Value *v);
  * they do not need. */
 Graph *rewrite_end(Rewriter *rw);
 
+/* A whole pass. The rule gives a value's image, or NULL to have it copied. */
+Graph *rewrite_values(const Graph *graph, Value *(*rule)(Rewriter *rw, const Value *v));
+
 /* Drops the values that no output needs, in place, and renumbers the others. Inputs and
  * measures stay. */
 void graph_prune(Graph *graph);

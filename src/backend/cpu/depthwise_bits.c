@@ -5,6 +5,7 @@
 
 #include "backend/cpu/accumulate.h"
 #include "backend/cpu/adjustments.h"
+#include "backend/cpu/carry_save.h"
 #include "backend/cpu/generate.h"
 #include "support/integer.h"
 
@@ -154,12 +155,11 @@ static void add_word(LoopBuilder *lb, WaitingWords *digit, Node *word)
         return;
     }
 
-    Node *a = digit->word[0], *b = digit->word[1], *odd = code_binary(lb, OP_XOR, a, b);
+    Node *sum = code_variable(lb, word);
+    Node *carry = add_to_digit(lb, sum, digit->word[0], digit->word[1]);
 
-    *digit = (WaitingWords){{code_binary(lb, OP_XOR, odd, word)}, 1};
-    add_word(
-        lb, digit + 1,
-        code_binary(lb, OP_OR, code_binary(lb, OP_AND, a, b), code_binary(lb, OP_AND, odd, word)));
+    *digit = (WaitingWords){{code_get(lb, sum)}, 1};
+    add_word(lb, digit + 1, carry);
 }
 
 /* LLVM is slow with vectors that are shorter than a scalar. */

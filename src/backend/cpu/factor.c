@@ -229,15 +229,5 @@ static Value *factored(Rewriter *rw, const Value *v)
 
 Graph *factor_weights(const Graph *graph)
 {
-    Rewriter rw = rewrite_begin(graph);
-
-    FOR_EACH_VALUE (v, graph) {
-        Value *image = factored(&rw, v);
-
-        if (image)
-            rewrite_replace(&rw, v, image);
-        else
-            rewrite_copy(&rw, v);
-    }
-    return rewrite_end(&rw);
+    return rewrite_values(graph, factored);
 }

@@ -288,17 +288,6 @@ static void list_channels(WeightPacker *k)
         k->channel_offsets[i] = i * strides[last];
 }
 
-/* Takes over the caller's reference. */
-static Tensor *low_halves(Tensor *words)
-{
-    Tensor *halves = tensor_new(I16, words->shape);
-
-    for (int64_t i = 0; i < tensor_count(words); i++)
-        ((uint16_t *)halves->data)[i] = (uint16_t)((const uint32_t *)words->data)[i];
-    tensor_release(words);
-    return halves;
-}
-
 Packing pack_weights(const Contraction *p, const LoopOrder *order)
 {
     const MicroKernel *m = &p->micro;
@@ -319,8 +308,12 @@ Packing pack_weights(const Contraction *p, const LoopOrder *order)
     for (int64_t batch = 0; batch < p->batches; batch++, walk_next(&batches))
         for (int64_t vector = 0; vector < packed_vectors(p); vector++)
             pack_vector(&k, batch, batches.at[0], vector);
-    if (out.adjustments && sum_dtype(p) == I16)
-        out.adjustments = low_halves(out.adjustments);
+    if (out.adjustments) {
+        Tensor *whole = out.adjustments;
+
+        out.adjustments = tensor_cast(whole, sum_dtype(p));
+        tensor_release(whole);
+    }
     deallocate(k.channel_offsets);
     deallocate(k.block);
     return out;

@@ -41,15 +41,5 @@ static Value *move_zero_point(Rewriter *rw, const Value *v)
 
 Graph *move_zero_points(const Graph *graph)
 {
-    Rewriter rw = rewrite_begin(graph);
-
-    FOR_EACH_VALUE (v, graph) {
-        Value *moved = move_zero_point(&rw, v);
-
-        if (moved)
-            rewrite_replace(&rw, v, moved);
-        else
-            rewrite_copy(&rw, v);
-    }
-    return rewrite_end(&rw);
+    return rewrite_values(graph, move_zero_point);
 }
